@@ -1,0 +1,1 @@
+"""The estimators, and the input handling that they share."""

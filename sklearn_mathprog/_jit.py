@@ -1,0 +1,62 @@
+"""How scalar loops are compiled, and how long compiling has taken."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Enough to vectorise sums. Full fastmath would assume that there are no infinities.
+_REORDER = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def _compile(function: F, **options: Any) -> F:
+    options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # No folder is writable, so every process compiles for itself.
+        return cast(F, numba.njit(**options)(function))
+
+
+def jit(function: F) -> F:
+    """Compile on first use, with exact floating-point order and without the GIL."""
+    return _compile(function)
+
+
+def jit_reordered(function: F) -> F:
+    """Like `jit`, but let the compiler reorder arithmetic, so that reductions vectorise."""
+    return _compile(function, fastmath=_REORDER)
+
+
+class _WorkClock(event.Listener):
+    """A clock that stands still while any thread compiles."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._depth = 0
+        self._stopped_at = 0.0
+        self._lost = 0.0
+
+    def on_start(self, _: object) -> None:
+        with self._lock:
+            if self._depth == 0:
+                self._stopped_at = time.monotonic()
+            self._depth += 1
+
+    def on_end(self, _: object) -> None:
+        with self._lock:
+            if self._depth == 1:
+                self._lost += time.monotonic() - self._stopped_at
+            self._depth = max(self._depth - 1, 0)
+
+    def __call__(self) -> float:
+        with self._lock:
+            return (self._stopped_at if self._depth else time.monotonic()) - self._lost
+
+
+work_clock = _WorkClock()
+event.register("numba:compiler_lock", work_clock)

@@ -1,0 +1,1 @@
+"""The mathematics: each training problem with its objective, bound and explicit program."""

@@ -1,0 +1,1 @@
+"""Methods made of many solves: local searches, enumeration, branch and bound."""

@@ -1,0 +1,1 @@
+"""Convex algorithms, and adapters for general solvers."""
