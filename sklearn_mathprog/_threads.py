@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import joblib
@@ -16,8 +16,12 @@ R = TypeVar("R")
 
 
 @functools.cache
-def _blas_libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _blas_threads() -> int:
+    return min((library.num_threads for library in _blas().lib_controllers), default=_cores())
 
 
 @functools.cache
@@ -25,37 +29,22 @@ def _cores() -> int:
     return int(joblib.cpu_count())
 
 
-class _BlasLoan:
-    """The BLAS limit is one per process: the first fit lowers it, and the last restores it."""
+class _RunningFits:
+    """The threads that are inside a fit, and the BLAS limit that one of them has lowered."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders: list[int] = []
-        self.limits: list[int] = []
-
-    def take(self) -> None:
-        with self.lock:
-            if not self.holders:
-                self.limits = [library.num_threads for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
-            self.holders.append(threading.get_ident())
-
-    def give_back(self) -> None:
-        with self.lock:
-            self.holders.remove(threading.get_ident())
-            if not self.holders:
-                for library, limit in zip(_blas_libraries(), self.limits, strict=True):
-                    library.set_num_threads(limit)
+        self.threads: list[int] = []
+        self.lent: int | None = None
 
     def after_fork(self) -> None:
         self.lock = threading.Lock()
-        self.holders = [holder for holder in self.holders if holder == threading.get_ident()]
+        self.threads = [thread for thread in self.threads if thread == threading.get_ident()]
 
 
-_loan = _BlasLoan()
+_fits = _RunningFits()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_loan.after_fork)
+    os.register_at_fork(after_in_child=_fits.after_fork)
 
 
 @contextmanager
@@ -63,13 +52,19 @@ def serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread, and lend its threads to `thread_count`.
 
     numpy and scipy each bring a BLAS whose idle threads spin, so they slow each other and our own
-    threads. One BLAS thread also makes rounding the same at any thread count.
+    threads. The limit is one per process, and threadpoolctl lets only the thread that lowered it
+    raise it again: so one fit at a time holds it, and the next to start takes it over.
     """
-    _loan.take()
-    try:
+    with ExitStack() as undo:
+        with _fits.lock:
+            _fits.threads.append(threading.get_ident())
+            undo.callback(lambda: _fits.threads.remove(threading.get_ident()))
+            if _fits.lent is None:
+                undo.callback(setattr, _fits, "lent", None)
+                _fits.lent = _blas_threads()
+                if _fits.lent > 1:
+                    undo.enter_context(_blas().limit(limits=1))
         yield
-    finally:
-        _loan.give_back()
 
 
 def thread_count() -> int:
@@ -78,10 +73,8 @@ def thread_count() -> int:
     That is the BLAS limit, which joblib's workers, ``threadpool_limits`` and ``OMP_NUM_THREADS``
     set, divided among the fits that are running in this process.
     """
-    with _loan.lock:
-        fits = len(set(_loan.holders))
-        limits = _loan.limits if fits else [library.num_threads for library in _blas_libraries()]
-    return max(min([_cores(), *limits]) // max(fits, 1), 1)
+    allowed = min(_cores(), _fits.lent or _blas_threads())
+    return max(allowed // max(len(set(_fits.threads)), 1), 1)
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

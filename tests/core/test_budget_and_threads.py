@@ -1,5 +1,7 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 from numba.core import event
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -37,22 +39,21 @@ def test_a_thread_limit_is_respected():
         }
 
 
-def test_overlapping_fits_share_the_cores_and_restore_blas():
-    entered, leave = threading.Event(), threading.Event()
-
-    def other_fit():
-        with serial_blas():
-            entered.set()
-            leave.wait()
-
+def test_a_fit_borrows_the_blas_threads():
     with threadpool_limits(2):
         before = blas_limits()
-        other = threading.Thread(target=other_fit)
-        other.start()
-        entered.wait()
-        with serial_blas():
-            shared = thread_count()
-            leave.set()
-            other.join()
+        with serial_blas(), serial_blas():
             assert set(blas_limits()) <= {1}
-        assert (shared, blas_limits()) == (1, before)
+            assert thread_count() == min(2, joblib.cpu_count())
+        assert blas_limits() == before
+
+
+def test_overlapping_fits_share_the_cores_and_restore_blas():
+    before, alone = blas_limits(), thread_count()
+    first = serial_blas()
+    with ThreadPoolExecutor(1) as other_thread:
+        other_thread.submit(first.__enter__).result()
+        with serial_blas():
+            assert thread_count() == max(alone // 2, 1)
+            other_thread.submit(first.__exit__, None, None, None).result()
+        assert blas_limits() == before
