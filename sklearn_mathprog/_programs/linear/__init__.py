@@ -1,0 +1,1 @@
+"""Linear models under the hinge and the tolerant losses: their programs and their bounds."""

@@ -1,0 +1,199 @@
+"""The coordinates of the standard form, and the way back to the user's units."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ..._limits import check_memory
+from ..._typing import Floats, Matrix
+from ..scaling import Scaling
+from .designs import Design, PlaneDesign, spans
+from .models import Prior
+from .standard import Loss, Problem, SideRows
+
+RANK_TOLERANCE = 1e-14
+"""A combination of columns that is below this share of their uncentred size counts as zero."""
+
+_WELL_CONDITIONED = 1e-8  # The least eigenvalue of the correlation matrix that needs no new basis.
+_BASIS_WIDTH = 1200
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The features ``(X - center) * factor @ basis``, and then a column of ones for an intercept.
+
+    `spread` is each column's standard deviation, or its root mean square without an intercept.
+    `factor` is 0 for a constant column. A `basis` of None is the identity.
+    """
+
+    X: Matrix
+    fit_intercept: bool
+    center: Floats
+    spread: Floats
+    scale: Floats
+    factor: Floats
+    basis: Floats | None = None
+
+    @classmethod
+    def of(
+        cls, X: Matrix, weight: Floats, fit_intercept: bool, least_scale: float = 0.0
+    ) -> "Frame":
+        """`least_scale` keeps the penalty on a column in tiny units from growing beyond 1."""
+        scaling = Scaling.of(X, weight, centered=fit_intercept)
+        center = scaling.center
+        if sparse.issparse(X):
+            # Centring fills a column, and matters only where it is mostly full already.
+            full = 2 * np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0]
+            center = np.where(full, center, 0.0)
+        scale = np.maximum(scaling.scale, least_scale)
+        return cls(X, fit_intercept, center, scaling.scale, scale, scaling.varies / scale)
+
+    @property
+    def n_coefficients(self) -> int:
+        return len(self.scale) if self.basis is None else self.basis.shape[1]
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        if not sparse.issparse(self.X):
+            matrix = np.ones((len(self.X), self.n_coefficients + self.fit_intercept))
+            for rows in self._blocks():
+                block = self._standardised(rows)
+                matrix[rows, : self.n_coefficients] = (
+                    block if self.basis is None else block @ self.basis
+                )
+            return matrix
+        ones = sparse.csr_array(np.ones((self.X.shape[0], 1)))
+        centred = self.X - ones @ sparse.csr_array(self.center[None])
+        matrix = centred @ sparse.diags_array(self.factor)
+        return sparse.hstack([matrix, ones] if self.fit_intercept else [matrix], format="csr")
+
+    @cached_property
+    def design(self) -> Design:
+        return PlaneDesign(self.matrix)
+
+    def whitened(self) -> "Frame":
+        """With an orthonormal basis of the columns, where they are dependent or nearly so.
+
+        The basis spans the coefficients of least norm. It suits only free coefficients.
+        """
+        n_rows, n_columns = self.X.shape
+        varies = self.factor > 0
+        small, large = sorted((n_rows, int(varies.sum())))
+        if sparse.issparse(self.X) or not 0 < small <= _BASIS_WIDTH:
+            return self
+        if n_rows <= large:
+            if small**2 * large > _BASIS_WIDTH**3:
+                return self
+            triangle = self._standardised(slice(None))[:, varies]
+        elif self._is_well_conditioned():
+            return self
+        else:
+            triangle = np.empty((0, small))
+            for rows in self._blocks():
+                stacked = np.vstack([triangle, self._standardised(rows)[:, varies]])
+                triangle = np.linalg.qr(stacked, mode="r")
+        # A column's rounding error follows its size before centring.
+        size = np.hypot(1.0, self.center * self.factor)[varies]
+        _, values, vectors = linalg.svd(triangle / size, full_matrices=False, lapack_driver="gesvd")
+        present = values > RANK_TOLERANCE * max(np.sqrt(n_rows), values[0])
+        span, _ = np.linalg.qr(vectors[present].T * size[:, None])
+        square = np.linalg.qr(triangle @ span, mode="r") / np.sqrt(n_rows)
+        basis = np.zeros((n_columns, max(len(square), 1)))
+        basis[varies, : len(square)] = linalg.solve_triangular(square, span.T, trans="T").T
+        return replace(self, basis=basis)
+
+    def _is_well_conditioned(self) -> bool:
+        """Some rows settle it, since more rows only add to the Gram matrix."""
+        varies = self.factor > 0
+        gram = np.zeros((varies.sum(),) * 2)
+        for count, rows in enumerate(self._blocks(), 1):
+            block = self._standardised(rows)[:, varies]
+            gram += block.T @ block
+            if count & (count - 1) == 0 or rows.stop == len(self.X):
+                floor = _WELL_CONDITIONED * np.maximum(gram.diagonal(), rows.stop)
+                if linalg.lapack.dpotrf(gram - np.diag(floor))[1] == 0:
+                    return True
+        return False
+
+    def _blocks(self) -> list[slice]:
+        n_rows, n_columns = self.X.shape
+        return list(spans(n_rows, max(2**16 // n_columns, min(2 * n_columns, 2000))))
+
+    def _standardised(self, rows: slice) -> Floats:
+        block = self.X[rows] - self.center
+        block *= self.factor
+        return block
+
+    def problem(
+        self,
+        design: Design,
+        loss: Loss,
+        prior: Prior,
+        baseline: float,
+        target_unit: float = 1.0,
+        loss_unit: float = 1.0,
+    ) -> Problem:
+        """The standard form, whose scores and objective are the user's over these units."""
+        count = self.n_coefficients
+        table = np.zeros((4, design.n_scores, count + self.fit_intercept))
+        l1, ridge, lower, upper = table
+        lower[:], upper[:] = -np.inf, np.inf
+        if self.basis is None:
+            step = target_unit / self.scale  # The coefficient that one unit of theta stands for.
+            l1[:, :count] = prior.l1 / loss_unit * step
+            ridge[:, :count] = (np.sqrt(prior.ridge / loss_unit) * step) ** 2
+            idle = (self.factor == 0) & ~prior.constrained()
+            least = np.clip(0.0, prior.lower, prior.upper)
+            lower[:, :count] = np.where(idle, least, prior.lower) / step
+            upper[:, :count] = np.where(idle, least, prior.upper) / step
+        if design.n_scores > 1:
+            # Adding a vector to all scores changes no loss, so what has no penalty is anchored.
+            anchored = (l1[0] == 0) & (ridge[0] == 0)
+            lower[0, anchored] = upper[0, anchored] = 0.0
+        is_intercept = np.tile(np.arange(table.shape[2]) == count, design.n_scores)
+        side = self._side_rows(prior, target_unit, design.shape[1])
+        l1, ridge, lower, upper = table.reshape(4, -1)
+        return Problem(design, loss, l1, ridge, lower, upper, side, is_intercept, baseline)
+
+    def _side_rows(self, prior: Prior, target_unit: float, size: int) -> SideRows:
+        if prior.constraints is None:
+            return SideRows.none(size)
+        rows, low, high = prior.constraints
+        check_memory("The constraints", 32.0 * len(low) * size, "State single ends as bounds.")
+        matrix = np.zeros((len(low), size))
+        matrix[:, : len(self.scale)] = rows.toarray() * (target_unit / self.scale)
+        norm = np.abs(matrix).max(axis=1)
+        equal = low == high
+        below = np.flatnonzero(np.isfinite(low) & (norm > 0))
+        above = np.flatnonzero(np.isfinite(high) & (norm > 0) & ~equal)
+        order = np.append(below, above)
+        return SideRows(
+            matrix[order] / norm[order, None],
+            np.append(low[below], high[above]) / norm[order],
+            np.append(np.where(equal[below], -np.inf, 0.0), np.full(len(above), -np.inf)),
+            np.append(np.full(len(below), np.inf), np.zeros(len(above))),
+        )
+
+    def decode(
+        self, theta: Floats, prior: Prior, target_unit: float = 1.0
+    ) -> tuple[Floats, Floats]:
+        """The coefficients, with a row for each score, and the intercepts."""
+        table = theta.reshape(-1, self.n_coefficients + self.fit_intercept)
+        inner = table[:, : self.n_coefficients]
+        step = target_unit / self.scale
+        if self.basis is None:
+            coef = (inner * step).clip(prior.lower, prior.upper)
+            for end in (prior.lower, prior.upper) if prior.is_restricted else ():
+                coef = np.where(inner == end / step, end, coef)
+        else:
+            coef = inner @ self.basis.T * step
+        if not self.fit_intercept:
+            return coef + 0.0, np.zeros(len(coef))
+        return coef + 0.0, target_unit * table[:, -1] - coef @ self.center
+
+    def encode(self, coef: Floats, intercept: Floats, target_unit: float = 1.0) -> Floats:
+        """The inverse of `decode`, for a frame without a basis."""
+        columns = [coef * self.scale] + [intercept + coef @ self.center] * self.fit_intercept
+        return np.column_stack(columns).ravel() / target_unit

@@ -1,0 +1,230 @@
+"""The standard form that every linear model here reduces to, and its lower bound.
+
+::
+
+    minimise    loss(target - A theta) + sum(l1 |theta| + ridge theta^2 / 2)
+    subject to  lower <= theta <= upper,  and the side rows
+
+The columns of A and the target are of order 1.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from ..._certificate import relative_gap
+from ..._typing import Floats, Ints, Mask
+from .designs import Design
+
+ROUNDING = 1e-13
+"""A dual residual below this share of the sum that produced it is rounding.
+
+A change of the standardised features by the same share would make it exactly zero.
+"""
+
+FEASIBILITY = 1e-10
+"""A hard row holds when it is missed by at most this share of the coordinates' size."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A sum over rows, of the excess e by which a residual leaves ``[-tau, tau]``.
+
+    ======== ============================================================
+    linear   ``max(high e, low e)``, where ``low <= 0 <= high``
+    squared  ``high e^2 / 2``
+    hard     0, but ``e <= 0`` where ``high > 0``, and ``e >= 0`` where ``low < 0``
+    ======== ============================================================
+    """
+
+    kind: Literal["linear", "squared", "hard"]
+    target: Floats
+    low: Floats
+    high: Floats
+    tau: float = 0.0
+
+    def excess(self, residual: Floats) -> Floats:
+        return residual - residual.clip(-self.tau, self.tau) if self.tau else residual
+
+    def value(self, residual: Floats) -> float:
+        if self.kind == "hard":
+            return 0.0
+        excess = self.excess(residual)
+        if self.kind == "squared":
+            return float(self.high * excess @ excess) / 2
+        return float(np.maximum(self.high * excess, self.low * excess).sum())
+
+    def box(self) -> tuple[Floats, Floats]:
+        """The ends of each row's dual value."""
+        if self.kind == "linear":
+            return self.low, self.high
+        return np.where(self.low < 0, -np.inf, 0.0), np.where(self.high > 0, np.inf, 0.0)
+
+    def take(self, rows: Ints) -> "Loss":
+        return Loss(self.kind, self.target[rows], self.low[rows], self.high[rows], self.tau)
+
+
+@dataclass(frozen=True)
+class SideRows:
+    """Rows that each add ``max(u (target - row @ theta) for low <= u <= high)`` to the objective.
+
+    With an infinite end, that is a constraint.
+    """
+
+    matrix: Floats
+    target: Floats
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def none(cls, size: int) -> "SideRows":
+        return cls(np.empty((0, size)), np.empty(0), np.empty(0), np.empty(0))
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def with_row(self, row: Floats, target: float, low: float, high: float) -> "SideRows":
+        ends = np.append(self.low, low), np.append(self.high, high)
+        return SideRows(np.vstack([self.matrix, row]), np.append(self.target, target), *ends)
+
+    def value(self, theta: Floats) -> float:
+        residual = self.target - self.matrix @ theta
+        slope = np.where(residual > 0, self.high, self.low)
+        hard = np.isinf(slope)
+        allowed = FEASIBILITY * (np.abs(self.matrix) @ np.abs(theta) + 1e-3)
+        if (hard & (np.abs(residual) > allowed)).any():
+            return np.inf
+        return float(slope[~hard] @ residual[~hard])
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The standard form. `baseline` is the constant model's objective, for the gap's floor.
+
+    A dual point has a value for each row of A, then one for each side row.
+    """
+
+    design: Design
+    loss: Loss
+    l1: Floats
+    ridge: Floats
+    lower: Floats
+    upper: Floats
+    side: SideRows
+    is_intercept: Mask
+    baseline: float
+
+    @property
+    def n_rows(self) -> int:
+        return self.design.shape[0]
+
+    @property
+    def size(self) -> int:
+        return self.design.shape[1]
+
+    @cached_property
+    def movable(self) -> Mask:
+        return self.lower < self.upper
+
+    @cached_property
+    def is_lp(self) -> bool:
+        return self.loss.kind != "squared" and not self.ridge.any()
+
+    def origin(self) -> Floats:
+        """The point within the bounds that is nearest to 0."""
+        return np.zeros(self.size).clip(self.lower, self.upper)
+
+    def residual(self, theta: Floats) -> Floats:
+        return self.loss.target - self.design.apply(theta)
+
+    def penalty(self, theta: Floats) -> float:
+        return float(self.l1 @ np.abs(theta) + self.ridge * theta @ theta / 2)
+
+    def objective(self, theta: Floats, residual: Floats | None = None) -> float:
+        """Infinite where a hard row is broken. `theta` is within its bounds."""
+        residual = self.residual(theta) if residual is None else residual
+        if self.loss.kind == "hard":
+            excess = self.loss.excess(residual)
+            broken = np.where(excess > 0, self.loss.high > 0, self.loss.low < 0)
+            if np.abs(excess[broken]).max(initial=0.0) > FEASIBILITY * (1 + np.abs(theta).max()):
+                return np.inf
+        side = self.side.value(theta) if len(self.side) else 0.0
+        return self.loss.value(residual) + self.penalty(theta) + side
+
+    def gap(self, objective: float, bound: float) -> float:
+        return relative_gap(objective, bound, self.baseline)
+
+    def pull(self, dual: Floats) -> Floats:
+        """The force of a dual point on each coordinate: minus the gradient of its rows."""
+        pull = self.design.adjoint(dual[: self.n_rows])
+        return pull + dual[self.n_rows :] @ self.side.matrix if len(self.side) else pull
+
+    def clip_dual(self, dual: Floats) -> Floats:
+        low, high = self.loss.box()
+        if len(self.side):
+            low, high = np.append(low, self.side.low), np.append(high, self.side.high)
+        return np.minimum(np.maximum(dual, low), high)
+
+    def subgradient(self, theta: Floats, pull: Floats) -> Floats:
+        """The subgradient of the penalty and the bounds at `theta` that is nearest to `pull`."""
+        least = np.where(theta <= self.lower, -np.inf, np.where(theta > 0, self.l1, -self.l1))
+        most = np.where(theta >= self.upper, np.inf, np.where(theta < 0, -self.l1, self.l1))
+        return pull.clip(least + self.ridge * theta, most + self.ridge * theta)
+
+    def bound(self, theta: Floats, dual: Floats, pull: Floats | None = None) -> float:
+        """A lower bound from any dual point u within its box, by weak duality.
+
+        It is ``target @ u - tau |u| - u^2 / (2 high) - conjugate(pull)``, with the third term for
+        the squared loss only. The conjugate of the penalty is infinite where a coordinate could
+        run off at a profit, so u is scaled down until none can; without a penalty there, the bound
+        is 0. `theta` only prices the part of the pull that is rounding.
+        """
+        pull = self.pull(dual) if pull is None else pull
+        rows, side = dual[: self.n_rows], dual[self.n_rows :]
+        mass = np.abs(rows).sum()
+        noise = ROUNDING * (mass + np.abs(side) @ np.abs(self.side.matrix))
+        rounding = (pull - self.subgradient(theta, pull)).clip(-noise, noise)
+        pull = pull - rounding
+
+        open_end = np.isinf(np.where(pull > 0, self.upper, self.lower))
+        runaway = open_end & (self.ridge == 0) & (np.abs(pull) > self.l1)
+        shrink = (self.l1[runaway] / np.abs(pull[runaway])).min(initial=1.0)
+        gain = self.loss.target @ rows + self.side.target @ side - self.loss.tau * mass
+        value = shrink * (gain - rounding @ theta) - self._conjugate(shrink * pull, open_end)
+        if self.loss.kind == "squared":
+            value -= shrink**2 * (rows / self.loss.high @ rows) / 2
+        return float(value) if value > 0 else 0.0
+
+    def _conjugate(self, pull: Floats, open_end: Mask) -> float:
+        """``max(pull @ theta - penalty(theta))`` within the bounds."""
+        surplus = pull - pull.clip(-self.l1, self.l1)
+        flat = self.ridge == 0
+        far = np.where(open_end | (surplus == 0), 0.0, np.copysign(np.inf, surplus))
+        with np.errstate(over="ignore", invalid="ignore"):
+            best = np.where(flat, far, surplus / np.where(flat, 1.0, self.ridge))
+            best = best.clip(self.lower, self.upper)
+            return float(pull @ best) - self.penalty(best)
+
+    def take(self, rows: Ints) -> "Problem":
+        return replace(self, design=self.design.take(rows), loss=self.loss.take(rows))
+
+    def coordinates(self, features: Ints) -> Ints:
+        """The positions in theta of these columns of each score."""
+        return np.arange(self.size).reshape(self.design.n_scores, -1)[:, features].ravel()
+
+    def select(self, features: Ints) -> "Problem":
+        """The problem with all other features' coordinates at 0."""
+        kept = self.coordinates(features)
+        return Problem(
+            self.design.select(features),
+            self.loss,
+            self.l1[kept],
+            self.ridge[kept],
+            self.lower[kept],
+            self.upper[kept],
+            replace(self.side, matrix=self.side.matrix[:, kept]),
+            self.is_intercept[kept],
+            self.baseline,
+        )

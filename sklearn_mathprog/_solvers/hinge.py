@@ -1,0 +1,250 @@
+"""Linear classifiers of least hinge loss, and of widest margin."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._budget import Budget
+from .._certificate import GAP_FLOOR, Status, certify
+from .._programs.linear.designs import ContestDesign, Design
+from .._programs.linear.frame import Frame
+from .._programs.linear.models import Constraints, HingeModel, Prior
+from .._programs.linear.standard import Loss, Problem
+from .._typing import Floats, Ints, Matrix
+from .linear.feasibility import least_allowed
+from .linear.outcome import Limits, Outcome
+from .linear.routes import solve
+
+Plane = tuple[Floats, Floats]
+
+
+@dataclass(frozen=True)
+class HingeFit:
+    """A model in the units of X, and what is proved about it.
+
+    `coef` has one row for two classes, and else one for each class. `dual` has a value in
+    ``[0, cost / sum(cost)]`` for each row; with more classes it has a column for each, with 0 at
+    the row's own.
+    """
+
+    coef: Floats
+    intercept: Floats
+    dual: Floats
+    objective: float
+    bound: float
+    status: Status
+    iterations: int
+    solver: str
+    scope: str | None = None
+
+
+@dataclass(frozen=True)
+class Separation:
+    """The plane of widest margin, with every margin at least 1, or the proof that there is none.
+
+    `separable` is None where the solver stopped before it knew. `proof` has multipliers of at
+    least 0, shaped as `dual` is, under which the signed rows cancel. Unless the rows are
+    separable, the plane is that of least hinge loss, and `objective` is infinite.
+    """
+
+    separable: bool | None
+    proof: Floats | None
+    coef: Floats
+    intercept: Floats
+    dual: Floats
+    objective: float
+    bound: float
+    status: Status
+    iterations: int
+
+
+def solve_hinge(
+    X: Matrix,
+    y: Ints,
+    cost: Floats,
+    budget: Budget,
+    *,
+    n_classes: int = 2,
+    alpha: float = 0.0,
+    l1_ratio: float = 1.0,
+    fit_intercept: bool = True,
+    lower: Floats | None = None,
+    upper: Floats | None = None,
+    constraints: Constraints | None = None,
+    offset: Floats | float | None = None,
+    widest: bool = True,
+    spread_weight: Floats | None = None,
+    solver: str = "auto",
+    tol: float = 1e-8,
+    max_iter: int = 200,
+) -> HingeFit:
+    """Minimise the `cost`-weighted mean hinge loss plus the elastic-net penalty.
+
+    `y` holds positions among the classes, and costs are positive. With two classes, `offset` is
+    added to the scores. With `widest`, a loss of zero goes on to the least norm in the features
+    standardised under `spread_weight`, which defaults to `cost`.
+    """
+    prior = Prior.of(X.shape[1], alpha, l1_ratio, lower, upper, constraints)
+    shift = 0.0 if offset is None else offset
+    codes = np.asarray(y, dtype=np.intp)
+    model = HingeModel(X, codes, cost / cost.sum(), n_classes, prior, fit_intercept, shift)
+    return fit_hinge(model, Limits(budget, tol, max_iter), solver, widest, spread_weight)
+
+
+def fit_hinge(
+    model: HingeModel,
+    limits: Limits,
+    solver: str = "auto",
+    widest: bool = True,
+    spread_weight: Floats | None = None,
+) -> HingeFit:
+    """`solve_hinge` for a model that is stated already."""
+    prior = model.prior
+    weight = model.share if spread_weight is None else spread_weight
+    frame = Frame.of(model.X, weight, model.fit_intercept, max(prior.l1, np.sqrt(prior.ridge)))
+    plane, dual, outcome, name = _least_hinge(model, frame, limits, solver)
+    iterations, status = outcome.iterations, outcome.status
+    objective = model.objective(*plane)
+    if not prior.is_penalised and min(outcome.objective, objective) <= GAP_FLOOR * model.baseline:
+        if widest:
+            wide = _widest(model, frame, plane, frame.spread, limits)
+            iterations += wide.iterations
+            plane = wide.coef, wide.intercept
+        else:
+            plane = _cleared(model, plane)
+        objective, dual = model.objective(*plane), np.zeros_like(dual)
+    proved = certify(
+        objective=objective,
+        bound=outcome.bound,
+        baseline=model.baseline,
+        solver=name,
+        tol=limits.tol,
+        otherwise=status,
+    )
+    return HingeFit(*plane, dual, objective, proved.bound, proved.status, max(iterations, 1), name)
+
+
+def separate(
+    X: Matrix,
+    y: Ints,
+    budget: Budget,
+    *,
+    n_classes: int = 2,
+    fit_intercept: bool = True,
+    lower: Floats | None = None,
+    upper: Floats | None = None,
+    scale: Floats | None = None,
+    tol: float = 1e-8,
+    max_iter: int = 200,
+) -> Separation:
+    """Minimise ``|scale * w|^2 / 2`` subject to a margin of at least 1 on every row."""
+    prior = Prior.of(X.shape[1], lower=lower, upper=upper)
+    share = np.full(len(y), 1 / len(y))
+    model = HingeModel(X, np.asarray(y, dtype=np.intp), share, n_classes, prior, fit_intercept)
+    frame, limits = Frame.of(X, share, fit_intercept), Limits(budget.quiet(), tol, max_iter)
+    plane, dual, outcome, _ = _least_hinge(model, frame, limits, "auto")
+    if model.margins(*plane).min() > (0.5 if prior.is_cone else 1 - 1e-9):
+        wide = _widest(model, frame, plane, np.ones(X.shape[1]) if scale is None else scale, limits)
+        return replace(wide, iterations=wide.iterations + outcome.iterations)
+    # Separable rows have a loss of 0, so any positive bound refutes them.
+    if outcome.bound > 1e3 * GAP_FLOOR:
+        return Separation(False, dual, *plane, dual, np.inf, np.inf, "optimal", outcome.iterations)
+    status: Status = "inaccurate" if outcome.status == "optimal" else outcome.status
+    return Separation(None, None, *plane, dual, np.inf, 0.0, status, outcome.iterations)
+
+
+def _least_hinge(
+    model: HingeModel, frame: Frame, limits: Limits, solver: str
+) -> tuple[Plane, Floats, Outcome, str]:
+    prior = model.prior
+    allowed = least_allowed(prior, limits.budget)
+    if not prior.is_penalised and not prior.is_restricted:
+        frame = frame.whitened()
+    problem = _standard_form(model, frame)
+    outcome, name = solve(problem, limits, solver)
+    if np.isfinite(outcome.objective):
+        plane = _decoded(model, frame, outcome.theta)
+    else:
+        plane = allowed[None], np.zeros(1)
+    return plane, _row_duals(model, problem.design, outcome.dual), outcome, name
+
+
+def _standard_form(model: HingeModel, frame: Frame) -> Problem:
+    design: Design
+    if model.n_classes == 2:
+        design, signed = frame.design, model.sign * model.share
+        target = model.sign - model.offset
+    else:
+        design = ContestDesign.of(frame.matrix, model.y, model.n_classes)
+        signed, target = model.share[design.row], np.ones(design.shape[0])
+    loss = Loss("linear", target, np.minimum(signed, 0.0), np.maximum(signed, 0.0))
+    return frame.problem(design, loss, model.prior, model.baseline)
+
+
+def _decoded(model: HingeModel, frame: Frame, theta: Floats) -> Plane:
+    coef, intercept = frame.decode(theta, model.prior)
+    if model.n_classes > 2:
+        intercept -= intercept.mean()
+        if not model.prior.is_penalised:
+            coef -= coef.mean(axis=0)
+    return coef, intercept
+
+
+def _row_duals(model: HingeModel, design: Design, dual: Floats) -> Floats:
+    sizes = np.abs(dual[: design.shape[0]])
+    if not isinstance(design, ContestDesign):
+        return sizes
+    table = np.zeros((len(model.y), model.n_classes))
+    table[design.row, design.rival] = sizes
+    return table
+
+
+def _widest(
+    model: HingeModel, frame: Frame, separating: Plane, scale: Floats, limits: Limits
+) -> Separation:
+    """The least ``|scale * w|^2 / 2`` at zero loss, given a plane that has zero loss."""
+
+    def half_square(coef: Floats) -> float:
+        return float(np.sum((scale * coef) ** 2)) / 2
+
+    plane = _cleared(model, separating)
+    unit = half_square(plane[0]) or 1.0
+    soft = _standard_form(replace(model, prior=replace(model.prior, ridge=1.0)), frame)
+    ridge = np.append((scale / frame.scale) ** 2 / unit, [0.0] * model.fit_intercept)
+    hard = replace(
+        soft,
+        loss=replace(soft.loss, kind="hard"),
+        ridge=np.tile(ridge, model.n_scores),
+        baseline=0.0,
+    )
+    start = frame.encode(plane[0], plane[1] - plane[1][0] * (model.n_classes > 2))
+    outcome, _ = solve(hard, replace(limits.quiet(), tol=min(limits.tol, 1e-8)), start=start)
+    found = _cleared(model, _decoded(model, frame, outcome.theta))
+    lossless = model.margins(*found).min() >= 1 - 1e-9
+    if np.isfinite(outcome.objective) and lossless and half_square(found[0]) <= unit * (1 + 1e-9):
+        plane = found
+    objective = half_square(plane[0])
+    proved = certify(
+        objective=objective,
+        bound=unit * outcome.bound,
+        baseline=0.0,
+        solver="interior-point",
+        tol=limits.tol,
+        otherwise=outcome.status,
+    )
+    dual = unit * _row_duals(model, hard.design, outcome.dual)
+    return Separation(
+        True, None, *plane, dual, objective, proved.bound, proved.status, outcome.iterations
+    )
+
+
+def _cleared(model: HingeModel, plane: Plane) -> Plane:
+    """Stretch a separating plane until rounding in the user's units leaves no margin below 1."""
+    if model.prior.is_cone and not np.any(model.offset):
+        for attempt in range(6):
+            least = model.margins(*plane).min()
+            if not 0 < least < 1:
+                break
+            stretch = 1 / least + (2**attempt - 1) * (1 - least) + 4e-16
+            plane = stretch * plane[0], stretch * plane[1]
+    return plane

@@ -1,0 +1,80 @@
+"""Solving positive semidefinite systems: by Cholesky factors, or by conjugate gradients."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from ..._programs.linear.designs import Pause, spans
+from ..._threads import parallel_map
+from ..._typing import Floats
+
+Solve = Callable[[Floats], Floats]
+
+_SHIFTS = 1e-15, 1e-13, 1e-11, 1e-9, 1e-6, 1e-3
+_WHOLE_SIZE = 2000  # A larger factorisation is cut into slices, so that it can be stopped.
+_PANEL = 384
+_CG_TOLERANCE = 1e-9
+_CG_STEPS = 1000
+
+
+def cholesky_solver(matrix: Floats, pause: Pause) -> Solve:
+    """Factor a matrix with a positive diagonal, raised by the least share that lets it succeed."""
+    if not len(matrix):
+        return lambda right: right
+    for shift in _SHIFTS:
+        shifted = matrix.copy()
+        shifted.reshape(-1)[:: len(matrix) + 1] *= 1 + shift
+        factor = _upper_factor(shifted, pause)
+        if factor is not None:
+            return lambda right: blas.dtrsv(factor, blas.dtrsv(factor, right, trans=1))
+    raise FloatingPointError("A matrix that should be positive definite is not.")
+
+
+def _upper_factor(matrix: Floats, pause: Pause) -> Floats | None:
+    """R with ``R.T @ R = matrix``, in Fortran order and in the matrix's memory."""
+    size = len(matrix)
+    if size <= _WHOLE_SIZE:
+        factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
+        return None if failed else factor
+    for panel in spans(size, _PANEL):
+        done = matrix[panel, : panel.start]
+
+        def update(rows: slice, panel: slice = panel, done: Floats = done) -> None:
+            pause()
+            below = matrix[panel.start :][rows]
+            below[:, panel] -= below[:, : panel.start] @ done.T
+
+        parallel_map(update, spans(size - panel.start, _PANEL))
+        corner, failed = lapack.dpotrf(matrix[panel, panel], lower=True)
+        if failed:
+            return None
+        matrix[panel, panel] = corner
+        rest = matrix[panel.stop :, panel]
+        rest[:] = blas.dtrsm(1.0, corner, rest.T, lower=True).T
+    return matrix.T
+
+
+def iterative_solver(multiply: Solve, diagonal: Floats, pause: Pause) -> Solve:
+    """Conjugate gradients, preconditioned by the diagonal."""
+
+    def solve(right: Floats) -> Floats:
+        solution, residual = np.zeros_like(right), right.copy()
+        direction = residual / diagonal
+        size = first_size = residual @ direction
+        for _ in range(_CG_STEPS):
+            if size <= _CG_TOLERANCE**2 * first_size:
+                break
+            pause()
+            image = multiply(direction)
+            curvature = direction @ image
+            if curvature <= 0:
+                break
+            solution += size / curvature * direction
+            residual -= size / curvature * image
+            scaled = residual / diagonal
+            size, last_size = residual @ scaled, size
+            direction = scaled + size / last_size * direction
+        return solution
+
+    return solve

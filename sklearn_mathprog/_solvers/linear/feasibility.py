@@ -1,0 +1,59 @@
+"""Whether any coefficients meet the bounds, the constraints and the L1 budget."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from ..._budget import Budget
+from ..._certificate import InfeasibleError
+from ..._programs.builder import ProgramBuilder, numbered
+from ..._programs.linear.models import Prior
+from ..._typing import Floats
+from ..highs import solve_highs
+
+_TOLERANCE = 1e-10
+
+
+def least_allowed(prior: Prior, budget: Budget) -> Floats:
+    """The allowed coefficients of least L1 norm. `InfeasibleError` says that there are none."""
+    coef = np.clip(0.0, prior.lower, prior.upper)
+    if prior.constraints is not None:
+        rows, low, high = prior.constraints
+        if not ((low <= rows @ coef) & (rows @ coef <= high)).all():
+            used = prior.constrained()
+            part = replace(prior, lower=prior.lower[used], upper=prior.upper[used])
+            coef[used] = _least_norm(part, sparse.csr_array(rows[:, used]), low, high, budget)
+    least = np.abs(coef).sum()
+    if prior.l1_budget is not None and least > prior.l1_budget * (1 + _TOLERANCE):
+        raise InfeasibleError(
+            f"l1_budget is {prior.l1_budget:g}, but the bounds and constraints need coefficients "
+            f"with an L1 norm of at least {least:g}."
+        )
+    return coef
+
+
+def _least_norm(
+    prior: Prior, rows: sparse.csr_array, low: Floats, high: Floats, budget: Budget
+) -> Floats:
+    contradiction = InfeasibleError("No coefficients meet all of the constraints and bounds.")
+    if not rows.nnz:
+        raise contradiction
+    # HiGHS's tolerances are absolute: bring rows to size 1, and the largest miss of the origin too.
+    norm = abs(rows).max(axis=1).toarray().ravel()
+    norm[norm == 0] = 1.0
+    rows, low, high = sparse.diags_array(1 / norm) @ rows, low / norm, high / norm
+    at_origin = rows @ np.clip(0.0, prior.lower, prior.upper)
+    unit = float(np.maximum(low - at_origin, at_origin - high).max().clip(1e-300, 1.0))
+    scaled = Prior(
+        1.0, 0.0, prior.lower / unit, prior.upper / unit, (rows, low / unit, high / unit), None
+    )
+    builder = ProgramBuilder()
+    w = scaled.add_to(builder, numbered("x", range(rows.shape[1])))
+    solution = solve_highs(builder.build(), budget.quiet(), primal_feasibility_tolerance=_TOLERANCE)
+    if solution.status == "infeasible":
+        raise contradiction
+    if solution.status != "optimal" or solution.x is None:
+        remedy = "Raise time_limit" if solution.status == "time_limit" else "Rescale them"
+        raise RuntimeError(f"No coefficients that meet the constraints were found. {remedy}.")
+    return (unit * solution.x[w]).clip(prior.lower, prior.upper)

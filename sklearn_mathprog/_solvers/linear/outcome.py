@@ -1,0 +1,71 @@
+"""What the solvers of the standard form take and return."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._budget import Budget
+from ..._certificate import Status
+from ..._programs.linear.standard import Problem
+from ..._typing import Floats
+
+
+class OutOfTime(Exception):
+    """The deadline passed inside a long product or factorisation."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When to stop. `unit` turns the standard form's objective into the user's, for progress."""
+
+    budget: Budget
+    tol: float
+    max_iter: int
+    unit: float = 1.0
+
+    def pause(self) -> None:
+        if self.budget.expired():
+            raise OutOfTime
+
+    def quiet(self) -> "Limits":
+        return replace(self, budget=self.budget.quiet())
+
+    def report(self, stage: str, outcome: "Outcome") -> None:
+        self.budget.report(stage, self.unit * outcome.objective, self.unit * outcome.bound)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A point within the bounds, a dual point within its box, and what they prove.
+
+    `status` is why the solver stopped.
+    """
+
+    theta: Floats
+    dual: Floats
+    objective: float
+    bound: float
+    status: Status = "inaccurate"
+    iterations: int = 0
+
+    @classmethod
+    def at(cls, problem: Problem, theta: Floats, dual: Floats | None = None) -> "Outcome":
+        """Judge any pair of points."""
+        theta = theta.clip(problem.lower, problem.upper)
+        if dual is None:
+            dual = np.zeros(problem.n_rows + len(problem.side))
+            return cls(theta, dual, problem.objective(theta), 0.0)
+        dual = problem.clip_dual(dual)
+        return cls(theta, dual, problem.objective(theta), problem.bound(theta, dual))
+
+    def closes(self, problem: Problem, tol: float) -> bool:
+        return problem.gap(self.objective, self.bound) <= tol
+
+    def best_with(self, other: "Outcome") -> "Outcome":
+        """The better point and the better bound. Ties go to `other`."""
+        primal = other if other.objective <= self.objective else self
+        dual = other if other.bound >= self.bound else self
+        return Outcome(primal.theta, dual.dual, primal.objective, dual.bound)
+
+    def ended(self, status: Status, iterations: int) -> "Outcome":
+        return Outcome(self.theta, self.dual, self.objective, self.bound, status, iterations)

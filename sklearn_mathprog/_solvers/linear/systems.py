@@ -1,0 +1,150 @@
+"""The linear system of a Newton step, solved over the columns or over the rows.
+
+With L the lines ``[A; side rows; identity]``, it is ::
+
+    (ridge + L.T diag(weight) L) step = imbalance + L.T force
+
+on the movable coordinates. Its solver returns the step and ``L @ step``.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._limits import check_memory
+from ..._programs.linear.designs import Pause
+from ..._programs.linear.standard import Problem
+from ..._typing import Floats, Mask
+from .definite import Solve, cholesky_solver, iterative_solver
+
+System = Callable[[Floats, Floats], tuple[Floats, Floats]]
+
+# Above these sizes, sparse problems use conjugate gradients. An L1 term makes those converge badly.
+_FACTOR_SIZE = 1500
+_FACTOR_SIZE_WITH_L1 = 12_000
+
+# Over the rows, a coordinate needs curvature of its own: at least this share of what A gives it.
+_LEAST_CURVATURE = 1e-12
+
+
+def newton_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause) -> System:
+    """Factor the system in its smaller form. Rows of A have positive weights."""
+    n_dual = problem.n_rows + len(problem.side)
+    over_rows = 0 < 1.5 * n_dual < np.count_nonzero(movable) - 30
+    size = n_dual if over_rows else problem.size
+    limit = _FACTOR_SIZE_WITH_L1 if problem.l1.any() else _FACTOR_SIZE
+    iterative = problem.design.is_sparse and size > limit
+    if not iterative:
+        way_out = "Use fewer features or rows, or an L1 penalty that leaves fewer features in use."
+        check_memory(f"A linear system of size {size:,}", 24.0 * size**2, way_out)
+    build = _over_rows if over_rows else _over_columns
+    curvature = problem.ridge + weight[n_dual:]
+    return build(problem, weight[:n_dual], curvature, movable, iterative, pause)
+
+
+def _values(problem: Problem, step: Floats) -> Floats:
+    return np.concatenate([problem.design.apply(step), problem.side.matrix @ step])
+
+
+def _column_squares(problem: Problem, weight: Floats) -> Floats:
+    rows, side = np.split(weight, [problem.n_rows])
+    return problem.design.column_squares(rows) + side @ problem.side.matrix**2
+
+
+def _over_columns(
+    problem: Problem,
+    weight: Floats,
+    curvature: Floats,
+    movable: Mask,
+    iterative: bool,
+    pause: Pause,
+) -> System:
+    n_rows, side, n_dual = problem.n_rows, problem.side.matrix, len(weight)
+    at = np.flatnonzero(movable)
+
+    def spread(values: Floats) -> Floats:
+        step = np.zeros(problem.size)
+        step[at] = values
+        return step
+
+    def multiply(values: Floats) -> Floats:
+        step = spread(values)
+        return (problem.pull(weight * _values(problem, step)) + curvature * step)[at]
+
+    if iterative:
+        diagonal = _positive((_column_squares(problem, weight) + curvature)[at])
+        inverse = iterative_solver(multiply, diagonal, pause)
+    else:
+        matrix = problem.design.gram(weight[:n_rows], pause)
+        if len(side):
+            matrix += side.T * weight[n_rows:] @ side
+        if len(at) < problem.size:
+            matrix = matrix[at].take(at, axis=1)
+        matrix.reshape(-1)[:: len(at) + 1] = _positive(matrix.diagonal() + curvature[at])
+        inverse = cholesky_solver(matrix, pause)
+
+    def solve(imbalance: Floats, force: Floats) -> tuple[Floats, Floats]:
+        step = spread(inverse((imbalance + problem.pull(force[:n_dual]) + force[n_dual:])[at]))
+        return step, np.concatenate([problem.design.apply(step), side @ step, step])
+
+    return solve
+
+
+def _positive(diagonal: Floats) -> Floats:
+    """A coordinate that nothing touches stays where it is."""
+    return np.where(diagonal > 0, diagonal, diagonal.max(initial=1.0))
+
+
+def _over_rows(
+    problem: Problem,
+    weight: Floats,
+    curvature: Floats,
+    movable: Mask,
+    iterative: bool,
+    pause: Pause,
+) -> System:
+    """Eliminate the coefficients, then the rows' dual values, which leaves the intercepts."""
+    n_dual = len(weight)
+    floor = _LEAST_CURVATURE * _column_squares(problem, weight)
+    curvature = _positive(np.where(problem.ridge > 0, curvature, np.maximum(curvature, floor)))
+    give = np.where(movable & ~problem.is_intercept, 1 / curvature, 0.0)
+    inverse = _kernel_solver(problem, weight, give, iterative, pause)
+
+    intercepts = np.flatnonzero(movable & problem.is_intercept)
+    border, solved_border = np.empty((2, len(intercepts), n_dual))
+    for k, position in enumerate(intercepts):
+        border[k] = _values(problem, 1.0 * (np.arange(problem.size) == position))
+        solved_border[k] = inverse(border[k])
+    corner = np.linalg.pinv(border @ solved_border.T)
+
+    def solve(imbalance: Floats, force: Floats) -> tuple[Floats, Floats]:
+        push = imbalance + force[n_dual:]
+        dual = inverse(force[:n_dual] / weight - _values(problem, give * push))
+        shift = corner @ (border @ dual + push[intercepts])
+        dual -= shift @ solved_border
+        step = give * (push + problem.pull(dual))
+        step[intercepts] = shift
+        return step, np.concatenate([(force[:n_dual] - dual) / weight, step])
+
+    return solve
+
+
+def _kernel_solver(
+    problem: Problem, weight: Floats, give: Floats, iterative: bool, pause: Pause
+) -> Solve:
+    """The inverse of ``B diag(give) B.T + diag(1 / weight)``, where B is A and the side rows."""
+    side = problem.side.matrix
+
+    def multiply(dual: Floats) -> Floats:
+        return _values(problem, give * problem.pull(dual)) + dual / weight
+
+    if iterative:
+        squares = np.append(problem.design.row_squares(give), side**2 @ give)
+        return iterative_solver(multiply, squares + 1 / weight, pause)
+    matrix = problem.design.kernel(give, pause)
+    if len(side):
+        matrix = np.pad(matrix, (0, len(side)))
+        for position, row in enumerate(side, problem.n_rows):
+            matrix[position] = matrix[:, position] = _values(problem, give * row)
+    matrix.reshape(-1)[:: len(matrix) + 1] += 1 / weight
+    return cholesky_solver(matrix, pause)
