@@ -1,6 +1,7 @@
 """scikit-learn estimators that are trained by mathematical programming."""
 
 from ._certificate import Certificate, InfeasibleError
+from ._estimators.misclass import MisclassMinimizer
 from ._programs.program import Program
 
 __version__ = "0.1.0"
@@ -8,6 +9,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Certificate",
     "InfeasibleError",
+    "MisclassMinimizer",
     "Program",
 ]
 

@@ -1,0 +1,1 @@
+"""The methods that look for the plane with the fewest errors."""

@@ -1,0 +1,218 @@
+"""The method "exact": a proof by enumeration in few dimensions, and otherwise by a MILP."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..._limits import check_memory
+from ..._programs.misclass import ErrorMilp, FewestErrors, Plane
+from ..._programs.scaling import Scaling
+from ..._solvers.highs import solve_highs
+from ..._typing import Floats, Ints
+from .cones import mark_rows
+from .convex import widen, widest_plane
+from .enumeration import Enumeration, enumeration_work
+from .incumbent import Incumbent
+from .slices import Slice
+from .ties import settle_ties
+
+# Ranks count the intercept. Up to the first, enumeration has all the time. Up to the second it has
+# a fixed amount of work, in visits to a row, before the MILP takes over.
+_SURE_RANK = 5
+_HOPEFUL_RANK = 7
+_HOPEFUL_WORK = 6e8
+
+_MOST_SUPPORTS = 200_000
+_MOST_COLUMNS = 200
+_SUPPORT_WORK = 4e5
+_QUICK_WORK = 1e9
+_RISING_SHARES = (0.25, 0.5, 0.7, 0.85, 0.93, 1.0)
+
+
+def prove(best: Incumbent, margin: float) -> str:
+    """Raise the bound to the optimum, improving the plane on the way. It returns the solver."""
+    if best.should_stop():
+        return "search"
+    if best.merit.shortfall and _is_plainly_infeasible(best):
+        best.bound = np.inf
+        return "search"
+    rank = _largest_rank(best.problem)
+    if rank <= _HOPEFUL_RANK:
+        work = 0.0
+        for done in _enumerate(best, rank):
+            work += done
+            best.report("enumeration")
+            if best.should_stop():
+                return "enumeration"
+            if rank > _SURE_RANK and work > _HOPEFUL_WORK:
+                break
+        else:
+            best.status = "inaccurate"  # It stands only if a cell was too thin to hold a plane.
+            return "enumeration"
+    return _solve_milp(best, margin)
+
+
+def _is_plainly_infeasible(best: Incumbent) -> bool:
+    """Whether the rows that no allowance can cover are inseparable."""
+    problem = best.problem
+    needed = problem.cost > problem.allowance[problem.y]
+    if not problem.fit_intercept:  # A tie, which the LP does not see, could serve.
+        return False
+    return widest_plane(problem, needed, problem.usable, best.budget.quiet())[1] is False
+
+
+def _largest_rank(problem: FewestErrors) -> float:
+    """At least the rank of any support. It is infinite where enumeration does not apply."""
+    if not len(problem.usable):
+        return 0
+    sizes = np.sort(np.bincount(problem.groups[problem.usable]))[::-1]
+    rank = sizes[: problem.max_groups].sum() + problem.fit_intercept
+    n_groups = len(problem.usable_groups)
+    if (
+        problem.n_classes > 2
+        or math.comb(n_groups, min(problem.max_groups, n_groups)) > _MOST_SUPPORTS
+    ):
+        return np.inf
+    if rank > _SURE_RANK and len(problem.usable) <= _MOST_COLUMNS:
+        # These rows only choose the method. If they miss a direction, a proof still holds.
+        rows = np.arange(min(len(problem.y), 20_000))
+        whole = _slice(
+            replace(problem, X=problem.X[rows], y=problem.y[rows], cost=problem.cost[rows]),
+            problem.usable,
+        )
+        rank = min(rank, whole.system.rows.shape[1])
+    return rank
+
+
+def _slice(problem: FewestErrors, columns: Ints) -> Slice:
+    return Slice.of(problem, problem.constant(), columns, np.array([False, True]), np.inf)
+
+
+def _enumerate(best: Incumbent, rank: float) -> Iterator[float]:
+    """Go through every support, and yield the work of each slice.
+
+    The work rises steeply with the count that is to be ruled out. So a hard problem rules out
+    rising shares of the best count, and has a bound to show if time runs out.
+    """
+    problem = best.problem
+    if not len(problem.usable):
+        for label in range(problem.n_classes):
+            best.offer(problem.constant(label), "constant model")
+        best.bound = best.cutoff + problem.rounding
+        return
+    groups = problem.usable_groups.tolist()
+    size, n_rows = min(problem.max_groups, len(groups)), len(problem.y)
+    plain = math.comb(len(groups), size) * enumeration_work(n_rows, n_rows, int(rank), True)
+    rising = plain > _QUICK_WORK and len(groups) == size and not best.merit.shortfall
+    for share in _RISING_SHARES if rising else [1.0]:
+        proof = _Proof(best, share * best.cutoff)
+        if proof.level > best.bound:
+            for support in itertools.combinations(groups, size):
+                yield from proof.rule_out(problem.columns_of(support))
+            best.bound = max(best.bound, _rounded_up(problem, proof.proved))
+
+
+class _Proof:
+    """That no plane has fewer errors than `level`, or than the best plane if that is less."""
+
+    def __init__(self, best: Incumbent, level: float) -> None:
+        self.best, self.level = best, level
+        self.unreached = np.inf  # The least count of a cell in which no plane could be placed.
+
+    @property
+    def cutoff(self) -> float:
+        return min(self.level, self.best.cutoff)
+
+    @property
+    def proved(self) -> float:
+        reached_all = self.cutoff == self.best.cutoff
+        return min(self.unreached, self.cutoff + reached_all * self.best.problem.rounding)
+
+    def rule_out(self, columns: Ints) -> Iterator[float]:
+        yield _SUPPORT_WORK
+        small = self.best.problem.projected(columns)
+        if small.unavoidable.sum() >= self.cutoff:
+            return
+        part = _slice(small, np.arange(len(columns)))
+        system = part.system
+        n_rows, rank = system.rows.shape
+        marked = np.full(n_rows, rank <= 2)
+        if rank > 2:
+            unavoidable = np.zeros(n_rows)
+            unavoidable[: len(small.y)] = small.unavoidable[np.argsort(small.y, kind="stable")]
+            # Where ties abound, halving cones gains nothing, and it ends once it has cost as much.
+            left = enumeration_work(n_rows, n_rows, rank, small.fit_intercept)
+            for work in mark_rows(system, unavoidable, self.cutoff, marked):
+                yield work
+                if (left := left - work) < 0:
+                    marked[:] = True
+                    break
+
+        def found(point: Floats, errors: float) -> float:
+            plane = part.plane(part.frame.basis @ point, point)
+            _realise(self.best, self.best.problem.embedded(plane, columns), errors)
+            if errors < self.best.cutoff:
+                self.unreached = min(self.unreached, errors)
+            return self.cutoff
+
+        yield from Enumeration(system, marked, self.cutoff, found).run()
+
+
+def _realise(best: Incumbent, plane: Plane, errors: float) -> None:
+    """Offer a plane that has this many `errors` but for rounding."""
+    best.offer(plane, "proof")
+    if errors < best.cutoff and best.problem.n_classes == 2 and not best.problem.fit_intercept:
+        best.offer(settle_ties(best.problem, plane), "proof")
+
+
+def _rounded_up(problem: FewestErrors, bound: float) -> float:
+    """Whole costs give whole counts."""
+    if not math.isfinite(bound) or (problem.cost % 1).any():
+        return bound
+    return float(math.ceil(bound - 1e-6))
+
+
+def _solve_milp(best: Incumbent, margin: float) -> str:
+    problem = best.problem
+    check_memory("The MILP of method='exact'", problem.terms_bytes, "Use method='search'.")
+    widen(best)  # The wider its margin, the likelier the plane is a start within the restriction.
+    Z, scaling = problem.standardised()
+    unit = float(np.median(problem.cost))
+    center = (problem.scaling.center - scaling.center) / scaling.scale
+    standard = replace(
+        problem,
+        X=Z,
+        cost=problem.cost / unit,
+        allowance=problem.allowance / unit,
+        scaling=Scaling(center, np.ones_like(center), scaling.varies),
+    )
+    milp = ErrorMilp.of(standard, margin, [""] * Z.shape[1], range(len(problem.y)))
+    start = milp.point(standard, Plane(*scaling.from_user(*best.plane)))
+    solution = solve_highs(milp.program, best.budget, start, mip_abs_gap=0.0)
+    bound = solution.bound * unit * (1 - 1e-9)
+    if solution.x is not None:
+        plane, wrong = milp.decode(standard, solution.x)
+        plane = Plane(*scaling.to_user(*plane))
+        claimed = float(problem.cost @ wrong)
+        _realise(best, plane, claimed)
+        if claimed < best.cutoff:  # A big-M row can leak more than the margin.
+            best.offer(
+                widest_plane(problem, ~wrong, plane.columns, best.budget.quiet())[0], "proof"
+            )
+        if solution.status == "optimal":
+            bound = claimed
+    bound = _rounded_up(problem, bound)
+    outside = solution.status == "infeasible" or bound > best.merit.errors + problem.rounding
+    best.status = (
+        "feasible" if outside else "time_limit" if solution.status == "time_limit" else "inaccurate"
+    )
+    if not outside and bound > best.bound:
+        best.bound = bound
+        best.scope = (
+            f"planes that clear each right row by margin={margin:g}, with coefficients of at most "
+            "1 on standardised features"
+        )
+    return "highs"

@@ -1,0 +1,85 @@
+"""The method "hybrid": translate the plane to the fewest errors, and rotate it by an LP."""
+
+import numpy as np
+
+from ..._budget import Budget
+from ..._programs.misclass import FewestErrors, Plane
+from ..._solvers.hinge import solve_hinge
+from ..._typing import Matrix
+from .convex import lp_plane
+from .incumbent import Incumbent
+from .slices import contested
+
+
+def hybrid(best: Incumbent, max_iter: int) -> None:
+    """Alternate the two moves from the LP plane, while each translation beats the last.
+
+    The threshold that a rotation keeps is the score at the mean row, so the result does not depend
+    on where the user's origin lies. Sparse rows keep their origin.
+    """
+    problem = best.problem
+    plane = lp_plane(best)
+    Z, scaling = problem.standardised()
+    last = np.inf
+    while True:
+        plane = translate(problem, plane)
+        merit = best.offer(plane, f"round {len(best.history) + 1}")
+        best.record(plane, merit)
+        if (
+            best.should_stop()
+            or merit.errors >= last - problem.rounding
+            or not problem.fit_intercept
+        ):
+            return
+        if len(best.history) == max_iter:
+            best.status = "iteration_limit"
+            return
+        last = merit.errors
+        standard = _rotate(problem, Z, Plane(*scaling.from_user(*plane)), best.budget.quiet())
+        plane = Plane(*scaling.to_user(*standard))
+
+
+def translate(problem: FewestErrors, plane: Plane) -> Plane:
+    """Move each intercept in turn to the middle of the nearest interval with the fewest errors."""
+    for score in range(problem.n_scores if problem.fit_intercept else 0):
+        side = np.arange(problem.n_classes) == problem.n_classes - problem.n_scores + score
+        rows, gap, _ = contested(problem, plane.scores(problem.X), side, np.inf)
+        if not len(rows):
+            continue
+        values, position = np.unique(gap[rows], return_inverse=True)
+        # A threshold that rises past a row loses it from the positive side, or else gains it.
+        change = np.where(side[problem.y[rows]], 1.0, -1.0) * problem.cost[rows]
+        errors = np.append(0.0, np.cumsum(np.bincount(position, change)))
+        cuts = np.concatenate([values[:1] - 1, (values[1:] + values[:-1]) / 2, values[-1:] + 1])
+        # No threshold can be trusted to part two scores that differ by rounding.
+        errors[1:-1][np.diff(values) <= 1e-9 * np.median(np.abs(values))] = np.inf
+        cuts = cuts[errors <= errors.min() + problem.rounding]
+        intercept = plane.intercept.copy()
+        intercept[score] -= cuts[np.abs(cuts).argmin()]
+        plane = Plane(plane.coef, intercept)
+    return plane
+
+
+def _rotate(problem: FewestErrors, Z: Matrix, plane: Plane, budget: Budget) -> Plane:
+    """Program (3) in the coefficients alone. Several classes take turns."""
+    plane = Plane(plane.coef.copy(), plane.intercept)
+    for score in range(problem.n_scores):
+        label = problem.n_classes - problem.n_scores + score
+        # The hinge terms that hold this score: its rows against each rival, and all others' own.
+        is_own = np.arange(problem.n_classes) == problem.y[:, None]
+        rows, rivals = np.nonzero(is_own != (problem.y == label)[:, None])
+        fit = solve_hinge(
+            Z[rows],
+            (problem.y[rows] == label).astype(np.intp),
+            problem.cost[rows],
+            budget,
+            fit_intercept=False,
+            lower=problem.lower,
+            upper=problem.upper,
+            offset=plane.intercept[score] - plane.scores(Z)[rows, rivals],
+            widest=False,
+        )
+        plane.coef[score] = np.clip(fit.coef[0], problem.lower, problem.upper)
+        if budget.expired():
+            break
+    return plane

@@ -1,0 +1,61 @@
+"""The best plane so far, and what is known about it."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._budget import Budget
+from ..._certificate import Status
+from ..._programs.misclass import FewestErrors, Merit, Plane
+
+
+class Incumbent:
+    """Every method offers its planes here, so each is recounted and none can make a fit worse.
+
+    `bound` holds for the whole problem unless `scope` restricts it, and is infinite once it is
+    proved that no plane meets the constraints. `status` says why the method stopped.
+    """
+
+    def __init__(self, problem: FewestErrors, budget: Budget) -> None:
+        self.problem = problem
+        self.budget = budget
+        self.bound = float(problem.unavoidable.sum())
+        self.scope: str | None = None
+        self.status: Status = "feasible"
+        self.history: list[dict[str, Any]] = []
+        self.plane = problem.constant()
+        self.merit = Merit(np.inf, np.inf)
+        floors = problem.class_costs - problem.allowance
+        for label in dict.fromkeys([problem.class_costs.argmax(), floors.argmax()]):
+            self.offer(problem.constant(int(label)), "constant model")
+
+    def offer(self, plane: Plane, stage: str) -> Merit:
+        merit = self.problem.merit(plane)
+        if merit < self.merit:
+            self.plane, self.merit = plane, merit
+        self.report(stage)
+        return merit
+
+    def report(self, stage: str) -> None:
+        self.budget.report(stage, self.merit.errors, self.bound)
+
+    def record(self, plane: Plane, merit: Merit, **more: float) -> None:
+        """Add a round to the history."""
+        coef, intercept = plane.coef.copy(), plane.intercept.copy()
+        self.history.append(
+            {"coef": coef, "intercept": intercept, "n_errors": merit.errors, **more}
+        )
+
+    @property
+    def cutoff(self) -> float:
+        """Only a count below this is an improvement."""
+        return np.inf if self.merit.shortfall else self.merit.errors - self.problem.rounding
+
+    def should_stop(self) -> bool:
+        """Whether the plane is proved optimal, or time is up. The latter becomes the status."""
+        if self.cutoff <= self.bound:
+            return True
+        if self.budget.expired():
+            self.status = "time_limit"
+            return True
+        return False

@@ -1,0 +1,122 @@
+"""The method "search": a race of walks from smoothed starts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._budget import Budget
+from ..._programs.misclass import FewestErrors, Merit, Plane
+from ..._threads import parallel_map
+from ..._typing import Ints
+from .convex import drop_and_restore, lp_plane, lp_work
+from .incumbent import Incumbent
+from .slices import MOST_COLUMNS, walk_slice
+from .smoothing import smooth
+from .supports import best_supports
+
+# Work is counted as in `step_work`. Some five billion take a second.
+_TURN_WORK = 4e8
+_WORK_PER_START = 2e9
+_SMOOTHING_STEPS = 100
+_FINALISTS = 2
+
+
+class _Runner(NamedTuple):
+    merit: Merit
+    plane: Plane
+    columns: Ints
+
+
+def search(best: Incumbent, n_init: int, max_iter: int, rng: np.random.Generator) -> None:
+    """Each round gives every runner a walk, and then drops the worse half of them.
+
+    The race ends when the finalists have stalled, or have done their share of work.
+    """
+    if best.should_stop() or not len(best.problem.usable):
+        return
+    starts = _capped_starts if best.problem.is_capped else _starts
+    runners = [
+        _Runner(best.offer(plane, "starts"), plane, columns)
+        for plane, columns in starts(best, n_init, rng)
+    ]
+    work, stalled = 0.0, 0
+    while not best.should_stop() and stalled < n_init // 2 + 2 and work < _WORK_PER_START * n_init:
+        if len(best.history) == max_iter:
+            best.status = "iteration_limit"
+            return
+        turns = parallel_map(
+            lambda entry: _turn(best.problem, *entry, best.budget),
+            zip(runners, rng.spawn(len(runners)), strict=True),
+        )
+        work += sum(done for _, done in turns)
+        runners = sorted((runner for runner, _ in turns), key=lambda runner: runner.merit)
+        runners = runners[: max(len(runners) // 2, _FINALISTS)]
+        stalled = 0 if runners[0].merit < best.merit else stalled + 1
+        best.offer(runners[0].plane, f"round {len(best.history) + 1}")
+        best.record(best.plane, best.merit)
+
+
+def _starts(best: Incumbent, n_init: int, rng: np.random.Generator) -> list[tuple[Plane, Ints]]:
+    problem, columns = best.problem, best.problem.usable
+    planes = [lp_plane(best)]
+    if not best.should_stop():
+        noise = np.linspace(0.0, 1.0, n_init)
+        planes += smooth(
+            problem, planes * n_init, columns, noise, _SMOOTHING_STEPS, best.budget, rng
+        )
+        unknowns = problem.n_scores * len(columns)
+        solves = int(min(_WORK_PER_START * n_init / 3 / lp_work(problem), 4 * n_init))
+        if unknowns >= 20 and solves >= 3 and problem.wrong(planes[0]).sum() <= unknowns:
+            planes.append(drop_and_restore(best, planes[0], solves))
+    return [(plane, columns) for plane in planes]
+
+
+def _capped_starts(
+    best: Incumbent, n_init: int, rng: np.random.Generator
+) -> list[tuple[Plane, Ints]]:
+    problem, starts = best.problem, []
+    for plane, columns in best_supports(best, n_init, rng):
+        smoothed = smooth(
+            problem, [plane], columns, np.zeros(1), _SMOOTHING_STEPS, best.budget, rng
+        )
+        starts.append((min(plane, *smoothed, key=problem.merit), columns))
+    return starts
+
+
+def _turn(
+    problem: FewestErrors, runner: _Runner, rng: np.random.Generator, budget: Budget
+) -> tuple[_Runner, float]:
+    """Walk on one boundary after another. Equal counts are taken, to drift along a plateau."""
+    merit, plane, columns = runner
+    sides = _sides(problem.n_classes, rng)
+    work = 0.0
+    for side in sides:
+        if budget.expired() or work > 2 * _TURN_WORK or not merit.errors:
+            break
+        chosen = _some_columns(problem, plane, columns, rng)
+        moved, done = walk_slice(problem, plane, chosen, side, _TURN_WORK / min(len(sides), 6), rng)
+        work += done
+        if (new := problem.merit(moved)) <= merit:
+            merit, plane = new, moved
+    return _Runner(merit, plane, columns), work
+
+
+def _sides(n_classes: int, rng: np.random.Generator) -> list[Ints]:
+    """Each class against the rest, and from four classes on a few sets of them."""
+    if n_classes == 2:
+        return [np.array([False, True])]
+    sizes = rng.integers(2, max(n_classes // 2, 2) + 1, n_classes // 2 if n_classes > 3 else 0)
+    sides = [*np.eye(n_classes, dtype=bool), *(rng.permutation(n_classes) < size for size in sizes)]
+    return [sides[at] for at in rng.permutation(len(sides))]
+
+
+def _some_columns(
+    problem: FewestErrors, plane: Plane, columns: Ints, rng: np.random.Generator
+) -> Ints:
+    """All columns if a walk can move them all, else a draw that favours those of near misses."""
+    if len(columns) <= MOST_COLUMNS:
+        return columns
+    margins = problem.margins(plane)
+    misses = np.argsort(np.where(margins <= 0, -margins, np.inf))[:MOST_COLUMNS]
+    presence = (problem.X[misses] != 0).sum(axis=0)[columns] + 1e-3
+    return np.sort(rng.choice(columns, MOST_COLUMNS, replace=False, p=presence / presence.sum()))
