@@ -2,6 +2,9 @@
 
 from ._certificate import Certificate, InfeasibleError
 from ._estimators.misclass import MisclassMinimizer
+from ._estimators.robust_lp import RobustLPClassifier
+from ._estimators.tolerant import TolerantRegressor
+from ._estimators.tolerant_path import TolerantRegressorCV, tolerance_path
 from ._programs.program import Program
 
 __version__ = "0.1.0"
@@ -11,6 +14,10 @@ __all__ = [
     "InfeasibleError",
     "MisclassMinimizer",
     "Program",
+    "RobustLPClassifier",
+    "TolerantRegressor",
+    "TolerantRegressorCV",
+    "tolerance_path",
 ]
 
 # Pickles name a class by its module. The flat name lets private files move.

@@ -13,7 +13,7 @@ from .._programs.linear.standard import Loss, Problem
 from .._typing import Floats, Ints, Matrix
 from .linear.feasibility import least_allowed
 from .linear.outcome import Limits, Outcome
-from .linear.routes import solve
+from .linear.routes import Route
 
 Plane = tuple[Floats, Floats]
 
@@ -113,6 +113,8 @@ def fit_hinge(
         else:
             plane = _cleared(model, plane)
         objective, dual = model.objective(*plane), np.zeros_like(dual)
+    elif not (prior.is_penalised or prior.is_restricted or np.any(model.offset)):
+        plane, objective = _non_null(model, frame, plane, objective)
     proved = certify(
         objective=objective,
         bound=outcome.bound,
@@ -161,12 +163,13 @@ def _least_hinge(
     if not prior.is_penalised and not prior.is_restricted:
         frame = frame.whitened()
     problem = _standard_form(model, frame)
-    outcome, name = solve(problem, limits, solver)
+    route = Route(solver)
+    outcome = route.solve(problem, limits)
     if np.isfinite(outcome.objective):
         plane = _decoded(model, frame, outcome.theta)
     else:
         plane = allowed[None], np.zeros(1)
-    return plane, _row_duals(model, problem.design, outcome.dual), outcome, name
+    return plane, _row_duals(model, problem.design, outcome.dual), outcome, route.name
 
 
 def _standard_form(model: HingeModel, frame: Frame) -> Problem:
@@ -218,7 +221,7 @@ def _widest(
         baseline=0.0,
     )
     start = frame.encode(plane[0], plane[1] - plane[1][0] * (model.n_classes > 2))
-    outcome, _ = solve(hard, replace(limits.quiet(), tol=min(limits.tol, 1e-8)), start=start)
+    outcome = Route().solve(hard, replace(limits.quiet(), tol=min(limits.tol, 1e-8)), start=start)
     found = _cleared(model, _decoded(model, frame, outcome.theta))
     lossless = model.margins(*found).min() >= 1 - 1e-9
     if np.isfinite(outcome.objective) and lossless and half_square(found[0]) <= unit * (1 + 1e-9):
@@ -236,6 +239,31 @@ def _widest(
     return Separation(
         True, None, *plane, dual, objective, proved.bound, proved.status, outcome.iterations
     )
+
+
+def _non_null(
+    model: HingeModel, frame: Frame, plane: Plane, objective: float
+) -> tuple[Plane, float]:
+    """Where equal scores are optimal, an equally good plane that has rows on both sides.
+
+    The class means then coincide, and the loss is the same wherever no two scores of a row differ
+    by more than 1. The plane taken is the best cut along one direction.
+    """
+    if objective < (model.n_classes - 1) * (1 - 1e-11) or not frame.factor.any():
+        return plane, objective
+    direction = frame.factor / np.sqrt(np.arange(len(frame.factor)) + np.pi)
+    values = model.X @ direction
+    order = np.argsort(values)
+    gain = np.cumsum((model.share * ((model.y == 0) - 1.0 * (model.y == 1)))[order])[:-1]
+    rises = np.diff(values[order])
+    cut = np.where(rises > 1e-6 * rises.max(), np.abs(gain), -1.0).argmax()
+    threshold = values[order[cut : cut + 2]].mean() if model.fit_intercept else 0.0
+    size = np.copysign(0.5, gain[cut]) / np.abs(values - threshold).max()
+    by_class = np.array([size] if model.n_classes == 2 else [-size, size])
+    by_class = np.pad(by_class, (0, model.n_scores - len(by_class)))
+    tilted = np.outer(by_class, direction), -threshold * by_class + 0.0
+    value = model.objective(*tilted)
+    return (tilted, value) if value <= objective * (1 + 1e-10) else (plane, objective)
 
 
 def _cleared(model: HingeModel, plane: Plane) -> Plane:

@@ -36,6 +36,10 @@ class Design(Protocol):
     @property
     def is_sparse(self) -> bool: ...
 
+    @property
+    def n_entries(self) -> int:
+        """How many values `explicit` would store."""
+
     def apply(self, theta: Floats) -> Floats:
         """``A @ theta``."""
 
@@ -73,6 +77,7 @@ class PlaneDesign:
         self.matrix = matrix
         self.shape: tuple[int, int] = matrix.shape
         self.is_sparse: bool = sparse.issparse(matrix)
+        self.n_entries: int = matrix.size
         self._transpose = matrix.T
 
     def apply(self, theta: Floats) -> Floats:
@@ -82,7 +87,10 @@ class PlaneDesign:
         return self._transpose @ dual
 
     def gram(self, weight: Floats, pause: Pause) -> Floats:
-        return weighted_gram(self.matrix, weight, pause)
+        if weight.all():
+            return weighted_gram(self.matrix, weight, pause)
+        rows = np.flatnonzero(weight)
+        return weighted_gram(self.matrix[rows], weight[rows], pause)
 
     def kernel(self, weight: Floats, pause: Pause) -> Floats:
         return weighted_gram(self._transpose, weight, pause)
@@ -119,6 +127,7 @@ class ContestDesign:
         self.row, self.own, self.rival = row, own, rival
         self.shape = len(row), n_scores * matrix.shape[1]
         self.is_sparse: bool = sparse.issparse(matrix)
+        self.n_entries: int = 2 * len(row) * matrix.size // max(matrix.shape[0], 1)
         self._own_cell, self._rival_cell = row * n_scores + own, row * n_scores + rival
 
     @classmethod
@@ -215,13 +224,14 @@ def weighted_gram(matrix: Matrix, weight: Floats, pause: Pause) -> Floats:
             pause()
             (transpose[span] @ scaled).toarray(out=gram[span])
         return gram
-    return blockwise_gram(lambda span: matrix[span] * root[span, None], *matrix.shape, pause)
+    return blockwise_gram(lambda span: matrix[span] * root[span, None], matrix.shape, pause)
 
 
 def blockwise_gram(
-    block: Callable[[slice], Floats], n_rows: int, width: int, pause: Pause
+    block: Callable[[slice], Floats], shape: tuple[int, int], pause: Pause
 ) -> Floats:
     """``B.T @ B``, where `block` gives rows of B. The sum's order is the same on any threads."""
+    n_rows, width = shape
     step = max(BLOCK_CELLS // max(width, 1), 256)
 
     def part(rows: slice) -> Floats:

@@ -12,12 +12,14 @@ from ..scaling import Scaling
 from .designs import Design, PlaneDesign, spans
 from .models import Prior
 from .standard import Loss, Problem, SideRows
+from .streamed import StreamedDesign
 
 RANK_TOLERANCE = 1e-14
 """A combination of columns that is below this share of their uncentred size counts as zero."""
 
 _WELL_CONDITIONED = 1e-8  # The least eigenvalue of the correlation matrix that needs no new basis.
 _BASIS_WIDTH = 1200
+_STREAMED_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,10 @@ class Frame:
 
     @cached_property
     def design(self) -> Design:
+        n_rows, n_columns = self.X.shape
+        tall = n_rows * n_columns > _STREAMED_CELLS and n_rows > 20 * n_columns
+        if tall and self.basis is None and not sparse.issparse(self.X):
+            return StreamedDesign(self.X, self.center, self.factor, self.fit_intercept)
         return PlaneDesign(self.matrix)
 
     def whitened(self) -> "Frame":
@@ -93,13 +99,13 @@ class Frame:
             triangle = np.empty((0, small))
             for rows in self._blocks():
                 stacked = np.vstack([triangle, self._standardised(rows)[:, varies]])
-                triangle = np.linalg.qr(stacked, mode="r")
+                triangle = _triangle(stacked)
         # A column's rounding error follows its size before centring.
         size = np.hypot(1.0, self.center * self.factor)[varies]
         _, values, vectors = linalg.svd(triangle / size, full_matrices=False, lapack_driver="gesvd")
         present = values > RANK_TOLERANCE * max(np.sqrt(n_rows), values[0])
         span, _ = np.linalg.qr(vectors[present].T * size[:, None])
-        square = np.linalg.qr(triangle @ span, mode="r") / np.sqrt(n_rows)
+        square = _triangle(triangle @ span) / np.sqrt(n_rows)
         basis = np.zeros((n_columns, max(len(square), 1)))
         basis[varies, : len(square)] = linalg.solve_triangular(square, span.T, trans="T").T
         return replace(self, basis=basis)
@@ -144,7 +150,7 @@ class Frame:
             step = target_unit / self.scale  # The coefficient that one unit of theta stands for.
             l1[:, :count] = prior.l1 / loss_unit * step
             ridge[:, :count] = (np.sqrt(prior.ridge / loss_unit) * step) ** 2
-            idle = (self.factor == 0) & ~prior.constrained()
+            idle = (self.factor == 0) & ~prior.constrained() | (prior.l1_budget == 0)
             least = np.clip(0.0, prior.lower, prior.upper)
             lower[:, :count] = np.where(idle, least, prior.lower) / step
             upper[:, :count] = np.where(idle, least, prior.upper) / step
@@ -197,3 +203,8 @@ class Frame:
         """The inverse of `decode`, for a frame without a basis."""
         columns = [coef * self.scale] + [intercept + coef @ self.center] * self.fit_intercept
         return np.column_stack(columns).ravel() / target_unit
+
+
+def _triangle(matrix: Floats) -> Floats:
+    """R of the QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))

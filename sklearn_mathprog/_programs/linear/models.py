@@ -41,11 +41,13 @@ class Prior:
         constraints: Constraints | None = None,
         l1_budget: float | None = None,
     ) -> "Prior":
+        lower = np.full(n_features, -np.inf) if lower is None else lower
+        upper = np.full(n_features, np.inf) if upper is None else upper
         return cls(
             float(alpha) * float(l1_ratio),
             float(alpha) * (1 - float(l1_ratio)),
-            np.full(n_features, -np.inf) if lower is None else lower,
-            np.full(n_features, np.inf) if upper is None else upper,
+            lower,
+            upper,
             constraints if constraints is not None and len(constraints[1]) else None,
             None if l1_budget is None else float(l1_budget),
         )

@@ -132,6 +132,12 @@ class Problem:
     def is_lp(self) -> bool:
         return self.loss.kind != "squared" and not self.ridge.any()
 
+    @cached_property
+    def has_kinks(self) -> bool:
+        """Whether a coordinate can come to rest at 0 or at a bound."""
+        bounded = np.isfinite(self.lower) | np.isfinite(self.upper)
+        return bool((self.movable & (bounded | (self.l1 > 0))).any())
+
     def origin(self) -> Floats:
         """The point within the bounds that is nearest to 0."""
         return np.zeros(self.size).clip(self.lower, self.upper)

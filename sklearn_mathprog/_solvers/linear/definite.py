@@ -18,6 +18,17 @@ _CG_TOLERANCE = 1e-9
 _CG_STEPS = 1000
 
 
+def positive(diagonal: Floats) -> Floats:
+    """A diagonal under which a coordinate that nothing touches stays where it is."""
+    return np.where(diagonal > 0, diagonal, diagonal.max(initial=1.0))
+
+
+def with_positive_diagonal(matrix: Floats, addition: Floats) -> Floats:
+    """Add to the diagonal, in place."""
+    matrix.flat[:: len(matrix) + 1] = positive(matrix.diagonal() + addition)
+    return matrix
+
+
 def cholesky_solver(matrix: Floats, pause: Pause) -> Solve:
     """Factor a matrix with a positive diagonal, raised by the least share that lets it succeed."""
     if not len(matrix):

@@ -15,12 +15,12 @@ from ..._limits import check_memory
 from ..._programs.linear.designs import Pause
 from ..._programs.linear.standard import Problem
 from ..._typing import Floats, Mask
-from .definite import Solve, cholesky_solver, iterative_solver
+from .definite import Solve, cholesky_solver, iterative_solver, positive, with_positive_diagonal
 
 System = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 # Above these sizes, sparse problems use conjugate gradients. An L1 term makes those converge badly.
-_FACTOR_SIZE = 1500
+FACTOR_SIZE = 1500
 _FACTOR_SIZE_WITH_L1 = 12_000
 
 # Over the rows, a coordinate needs curvature of its own: at least this share of what A gives it.
@@ -32,7 +32,7 @@ def newton_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause)
     n_dual = problem.n_rows + len(problem.side)
     over_rows = 0 < 1.5 * n_dual < np.count_nonzero(movable) - 30
     size = n_dual if over_rows else problem.size
-    limit = _FACTOR_SIZE_WITH_L1 if problem.l1.any() else _FACTOR_SIZE
+    limit = _FACTOR_SIZE_WITH_L1 if problem.l1.any() else FACTOR_SIZE
     iterative = problem.design.is_sparse and size > limit
     if not iterative:
         way_out = "Use fewer features or rows, or an L1 penalty that leaves fewer features in use."
@@ -72,7 +72,7 @@ def _over_columns(
         return (problem.pull(weight * _values(problem, step)) + curvature * step)[at]
 
     if iterative:
-        diagonal = _positive((_column_squares(problem, weight) + curvature)[at])
+        diagonal = positive((_column_squares(problem, weight) + curvature)[at])
         inverse = iterative_solver(multiply, diagonal, pause)
     else:
         matrix = problem.design.gram(weight[:n_rows], pause)
@@ -80,19 +80,13 @@ def _over_columns(
             matrix += side.T * weight[n_rows:] @ side
         if len(at) < problem.size:
             matrix = matrix[at].take(at, axis=1)
-        matrix.reshape(-1)[:: len(at) + 1] = _positive(matrix.diagonal() + curvature[at])
-        inverse = cholesky_solver(matrix, pause)
+        inverse = cholesky_solver(with_positive_diagonal(matrix, curvature[at]), pause)
 
     def solve(imbalance: Floats, force: Floats) -> tuple[Floats, Floats]:
         step = spread(inverse((imbalance + problem.pull(force[:n_dual]) + force[n_dual:])[at]))
         return step, np.concatenate([problem.design.apply(step), side @ step, step])
 
     return solve
-
-
-def _positive(diagonal: Floats) -> Floats:
-    """A coordinate that nothing touches stays where it is."""
-    return np.where(diagonal > 0, diagonal, diagonal.max(initial=1.0))
 
 
 def _over_rows(
@@ -106,7 +100,7 @@ def _over_rows(
     """Eliminate the coefficients, then the rows' dual values, which leaves the intercepts."""
     n_dual = len(weight)
     floor = _LEAST_CURVATURE * _column_squares(problem, weight)
-    curvature = _positive(np.where(problem.ridge > 0, curvature, np.maximum(curvature, floor)))
+    curvature = positive(np.where(problem.ridge > 0, curvature, np.maximum(curvature, floor)))
     give = np.where(movable & ~problem.is_intercept, 1 / curvature, 0.0)
     inverse = _kernel_solver(problem, weight, give, iterative, pause)
 

@@ -1,0 +1,95 @@
+"""The standard form by HiGHS or OSQP, which are given its dual: that has far fewer rows."""
+
+from typing import cast
+
+import numpy as np
+
+from ..._certificate import Status
+from ..._limits import check_memory
+from ..._programs.linear.standard import Problem
+from ..._programs.linear.terms import Terms
+from ..._typing import Floats
+from ..highs import solve_highs
+from ..osqp import solve_osqp
+from ..solution import Solution
+from .active_set import finish, snapped
+from .outcome import Limits, Outcome, OutOfTime
+
+# One of our iterations is a factorisation. It is worth about this many of theirs.
+_OSQP_STEPS = 1000
+_SIMPLEX_STEPS = 50
+
+_BYTES_AN_ENTRY = 150
+
+
+def by_highs(problem: Problem, limits: Limits) -> Outcome:
+    terms, unit = _terms(problem, "highs")
+    steps = limits.max_iter * max(_SIMPLEX_STEPS, len(terms.line) // 4)
+    solution = solve_highs(
+        terms.dual_program(unit),
+        limits.budget,
+        primal_feasibility_tolerance=1e-9,
+        dual_feasibility_tolerance=1e-9,
+        simplex_iteration_limit=min(steps, 2**31 - 1),
+    )
+    outcome = Outcome.at(problem, problem.origin())
+    if solution.x is not None and solution.dual is not None:
+        found = _decoded(terms, unit, solution.x, solution.dual, limits)
+        outcome = found if found.closes(problem, limits.tol) else outcome.best_with(found)
+    return _ended(outcome, solution)
+
+
+def by_osqp(problem: Problem, limits: Limits) -> Outcome:
+    terms, unit = _terms(problem, "osqp")
+    best = Outcome.at(problem, problem.origin())
+
+    def judge(x: Floats, multipliers: Floats) -> tuple[float, float]:
+        nonlocal best
+        if not best.closes(problem, min(limits.tol, 1e-10)):
+            found = _decoded(terms, unit, x, multipliers, limits)
+            best = found if found.closes(problem, limits.tol) else best.best_with(found)
+        return limits.unit * best.objective, limits.unit * best.bound
+
+    solution = solve_osqp(
+        terms.dual_program(unit),
+        limits.budget,
+        judge=judge,
+        baseline=limits.unit * problem.baseline,
+        tol=limits.tol,
+        max_iter=limits.max_iter * _OSQP_STEPS,
+    )
+    return _ended(best, solution)
+
+
+def _terms(problem: Problem, solver: str) -> tuple[Terms, float]:
+    """The terms, and the typical size of a row's dual value."""
+    entries = problem.design.n_entries * (2 if problem.loss.tau else 1)
+    what = f"The explicit program for solver={solver!r}"
+    check_memory(what, _BYTES_AN_ENTRY * float(entries), "Use solver='auto'.")
+    return Terms.of(problem), float((problem.loss.high - problem.loss.low).mean())
+
+
+def _decoded(terms: Terms, unit: float, x: Floats, multipliers: Floats, limits: Limits) -> Outcome:
+    """Their point, made exact on its active set where that proves more."""
+    problem = terms.problem
+    theta = problem.origin()
+    theta[problem.movable] = -multipliers
+    u = unit * x[: len(terms.line)]
+    residual = terms.target - terms.lines(theta)[terms.line] - terms.softness * u
+    at_low = (u - terms.low) / unit < -residual - 1e-11
+    at_high = (terms.high - u) / unit < residual - 1e-11
+    pinned, _ = snapped(terms, theta, ~(at_low | at_high))
+    theirs = Outcome.at(problem, pinned, terms.by_line(u)[: terms.n_dual])
+    try:
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            exact = finish(terms, theta, u, at_low, at_high, limits.pause)
+    except (OutOfTime, FloatingPointError):
+        return theirs
+    return exact if exact.closes(problem, min(limits.tol, 1e-10)) else theirs.best_with(exact)
+
+
+def _ended(outcome: Outcome, solution: Solution) -> Outcome:
+    # The restrictions were found feasible and the loss is at least 0, so these two are rounding.
+    failed = solution.status in ("infeasible", "unbounded")
+    status = "inaccurate" if failed else cast(Status, solution.status)
+    return outcome.ended(status, solution.iterations)

@@ -1,0 +1,112 @@
+"""Solving on the few rows that decide the optimum, after Portnoy and Koenker.
+
+Given a good guess, rows far from a kink of their loss stay on their side of it. Those that cost
+nothing there are left out, and those on a slope are summed into one row. That can only lower the
+objective, so the small problem's dual point is one of the whole problem. Rows that turn out to
+change sides join the next round.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..._programs.linear.standard import Loss, Problem
+from ..._typing import Floats, Mask
+from .outcome import Limits, Outcome
+from .smoothing import least_of, sample_solution, smoothed_descent
+from .systems import FACTOR_SIZE
+
+Solver = Callable[[Problem, Limits, Floats], Outcome]
+
+_LEAST_ROWS = 3000
+
+
+def deciding_rows(problem: Problem) -> int:
+    """How many rows to keep. The guess's error falls as the root of columns over rows."""
+    return int(np.sqrt(problem.n_rows * problem.size)) + 4 * problem.size + 100
+
+
+def has_spare_rows(problem: Problem) -> bool:
+    many = problem.n_rows >= max(_LEAST_ROWS, 6 * deciding_rows(problem))
+    return many and (problem.size <= FACTOR_SIZE or not problem.design.is_sparse)
+
+
+def screen_rows(problem: Problem, limits: Limits, start: Floats | None, solver: Solver) -> Outcome:
+    loss, count, iterations = problem.loss, deciding_rows(problem), 0
+    if start is None and loss.kind == "linear":
+        sample = sample_solution(problem, limits, count)
+        start, iterations = sample.theta, sample.iterations
+    guess = problem.origin() if start is None else start
+    residual = problem.residual(guess)
+    if loss.kind == "linear":
+        guess, residual = smoothed_descent(problem, limits, guess, residual, count)
+    guess = guess.clip(problem.lower, problem.upper)
+    no_dual = np.zeros(problem.n_rows + len(problem.side))
+    best = Outcome(guess, no_dual, problem.objective(guess, residual), 0.0)
+    slopes, distance = _slopes_and_distances(loss, residual)
+    kept = distance <= max(least_of(distance, count), 0.0)
+    while np.count_nonzero(kept) < problem.n_rows / 2:
+        left = replace(limits.quiet(), max_iter=limits.max_iter)
+        outcome, residual = _solve_on(problem, kept, slopes, left, guess, solver)
+        iterations += outcome.iterations
+        error = np.where(kept, 0.0, _errors(loss, residual, slopes))
+        wrong = np.count_nonzero(error > 1e-12)
+        if outcome.closes(problem, limits.tol) and (not wrong or loss.kind == "linear"):
+            return outcome.ended("optimal", iterations)
+        best = best.best_with(outcome)
+        limits.report(f"{np.count_nonzero(kept):,} rows in use", best)
+        if outcome.status in ("time_limit", "iteration_limit"):
+            return best.ended(outcome.status, iterations)
+        if not wrong:
+            break
+        if wrong > count / 2:
+            kept |= error >= -least_of(-error, count / 2)
+            count *= 2
+            kept |= distance <= least_of(distance, count)
+        else:
+            # Rows near a kink at the new point are the likeliest to cross next.
+            nearness = _slopes_and_distances(loss, residual)[1]
+            kept |= (error > 0) | (nearness <= least_of(nearness, count / 2))
+            guess = outcome.theta
+    whole = solver(problem, limits, guess)
+    best = whole if whole.closes(problem, limits.tol) else best.best_with(whole)
+    return best.ended(whole.status, iterations + whole.iterations)
+
+
+def _slopes_and_distances(loss: Loss, residual: Floats) -> tuple[Floats, Floats]:
+    """Each row's dual value if it is left out, and how far it is from needing to be kept."""
+    beyond = np.abs(residual) - loss.tau
+    slope = np.where(residual > 0, loss.high, loss.low)
+    if loss.kind == "linear":
+        return slope * (beyond > 0), np.abs(beyond)
+    return np.zeros(len(residual)), np.where(slope != 0, -beyond, beyond)
+
+
+def _errors(loss: Loss, residual: Floats, slopes: Floats) -> Floats:
+    """How far each row is past a kink, from the piece of its loss that has its slope."""
+    above, below = residual - loss.tau, -residual - loss.tau
+    past_above = np.where(slopes < loss.high, above, -above * (slopes > 0))
+    past_below = np.where(slopes > loss.low, below, -below * (slopes < 0))
+    return np.maximum(past_above, past_below)
+
+
+def _solve_on(
+    problem: Problem, kept: Mask, slopes: Floats, limits: Limits, start: Floats, solver: Solver
+) -> tuple[Outcome, Floats]:
+    """The small problem's solution as an outcome of the whole, and the residuals of all rows."""
+    loss, rows = problem.loss, np.flatnonzero(kept)
+    small = problem.take(rows)
+    dual = np.where(kept, 0.0, slopes)
+    mass = np.abs(dual).sum()
+    if mass:
+        row, target = problem.design.adjoint(dual) / mass, loss.target @ dual / mass - loss.tau
+        small = replace(small, side=small.side.with_row(row, target, 0.0, mass))
+    outcome = solver(small, limits, start)
+    if mass:
+        dual *= min(outcome.dual[-1] / mass, 1.0)
+    dual[rows] = outcome.dual[: len(rows)]
+    dual = np.append(dual, outcome.dual[len(rows) :][: len(problem.side)])
+    residual = problem.residual(outcome.theta)
+    objective = problem.objective(outcome.theta, residual)
+    return replace(outcome, dual=dual, objective=objective), residual

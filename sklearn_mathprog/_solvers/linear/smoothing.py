@@ -1,0 +1,81 @@
+"""A cheap, close guess at the optimum of a piecewise-linear loss on very many rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._programs.linear.standard import Loss, Problem
+from ..._typing import Floats
+from .interior import interior_point
+from .outcome import Limits, Outcome, OutOfTime
+from .quadratic import model_minimum
+
+# The loss is rounded off over these multiples of the rows that the exact solve will keep.
+_BANDS = 8.0, 4.0, 2.5
+
+
+def sample_solution(problem: Problem, limits: Limits, count: int) -> Outcome:
+    """Roughly solve on about `count` rows. Costly rows, as of a rare class, are favoured."""
+    loss = problem.loss
+    cost = loss.high - loss.low
+    chance = np.minimum(count / 2 * (cost / cost.sum() + 1 / len(cost)), 1.0)
+    # Steps of the golden ratio spread evenly, whatever period the rows' order has.
+    draw = np.arange(len(cost)) * 0.6180339887498949
+    rows = np.flatnonzero(draw - np.floor(draw) < chance)
+    sample = problem.take(rows)
+    low, high = sample.loss.low / chance[rows], sample.loss.high / chance[rows]
+    sample = replace(sample, loss=replace(sample.loss, low=low, high=high))
+    return interior_point(sample, limits.quiet(), rough=0.03)
+
+
+def smoothed_descent(
+    problem: Problem, limits: Limits, theta: Floats, residual: Floats, count: int
+) -> tuple[Floats, Floats]:
+    """Take Newton steps on all rows, with the kinks rounded off ever less widely."""
+    loss = problem.loss
+    try:
+        for band in _BANDS:
+            distance = np.abs(np.abs(residual) - loss.tau)
+            width = least_of(distance, band * count)
+            if width < 1e-9:
+                break
+            slopes = _slopes(loss, residual, width)
+            near = np.flatnonzero(distance < width)
+            part = problem.take(near)
+            curvature = _curvatures(part.loss, residual[near], width)
+            hessian = part.design.gram(curvature, limits.pause)
+            # A rare column may have no row near a kink, and so no curvature.
+            hessian.reshape(-1)[:: len(hessian) + 1] += 1e-4 * hessian.diagonal().mean()
+            pull = problem.design.adjoint(slopes)
+            goal, step, _ = model_minimum(problem, theta, pull, hessian, limits)
+            change = problem.design.apply(step)
+            rise = problem.penalty(goal) - problem.penalty(theta)
+            length, first = 1.0, rise - slopes @ change
+            while length > 1e-3:
+                last = rise - _slopes(loss, residual - length * change, width) @ change
+                if last <= -0.3 * first or first >= 0:
+                    break
+                length *= max(first / (first - last), 0.2)
+            theta, residual = theta + length * step, residual - length * change
+    except (OutOfTime, FloatingPointError):
+        pass
+    return theta, residual
+
+
+def least_of(values: Floats, count: float) -> float:
+    """A level with about `count` of the values below it, judged on some of them."""
+    stride = max(int(count) // 500, 1) | 1
+    some = values[::stride]
+    rank = min(int(count / stride), len(some) - 1)
+    return float(np.partition(some, rank)[rank])
+
+
+def _slopes(loss: Loss, residual: Floats, width: float) -> Floats:
+    above = ((residual - loss.tau) * (0.5 / width) + 0.5).clip(0.0, 1.0)
+    below = ((residual + loss.tau) * (-0.5 / width) + 0.5).clip(0.0, 1.0) if loss.tau else 1 - above
+    return loss.high * above + loss.low * below
+
+
+def _curvatures(loss: Loss, residual: Floats, width: float) -> Floats:
+    above, below = np.abs(residual - loss.tau) <= width, np.abs(residual + loss.tau) <= width
+    return (loss.high * above - loss.low * below) / (2 * width)
