@@ -26,6 +26,20 @@ class Source:
     """A folder of CSV files whose last column is the target, or None for the bundled sets."""
 
     folder: Path | None
+    chosen: tuple[str, ...] = ()
+
+    def every(self, *, classification: bool) -> list[Dataset]:
+        """The chosen sets, or all of one task. Words, or up to ten values, are classes."""
+        fallback = BUNDLED_CLASSIFICATION if classification else BUNDLED_REGRESSION
+        if self.folder is None:
+            return [bundled(name) for name in self.chosen or fallback]
+        if self.chosen:
+            return self.named(self.chosen, fallback)
+        return [
+            (name, X, y)
+            for name, X, y in map(read_csv, sorted(self.folder.glob("*.csv")))
+            if (y.dtype.kind not in "iuf" or len(np.unique(y)) <= 10) == classification
+        ]
 
     def named(self, names: Iterable[str], otherwise: Iterable[str] = ()) -> list[Dataset]:
         """Those of the named files that the folder has. If it has none, the bundled `otherwise`."""
@@ -98,6 +112,7 @@ def main(description: str | None, tables: Mapping[str, Callable[[Source], Iterab
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(tables)}; default: all")
     parser.add_argument("--data", type=Path, help="a folder of CSV files, with the target last")
+    parser.add_argument("--sets", nargs="+", default=[], help="an experiment's sets; default: all")
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(tables):
         parser.error(f"no such table: {', '.join(sorted(unknown))}")
@@ -105,4 +120,4 @@ def main(description: str | None, tables: Mapping[str, Callable[[Source], Iterab
         parser.error(f"--data {arguments.data} is not a folder")
     for name in arguments.tables or tables:
         print(f"\n## {name}", flush=True)
-        print_table(tables[name](Source(arguments.data)))
+        print_table(tables[name](Source(arguments.data, tuple(arguments.sets))))
