@@ -67,7 +67,12 @@ class TubeSolver:
         problem = self._at(0.0)
         outcome = self._solve(self._route, problem, self._limits, None)
         self._last = outcome.theta
-        tau = weighted_median(np.abs(problem.residual(outcome.theta)), self._model.share) / 2
+        tau = (
+            weighted_median(
+                np.abs(self._route.memory.residual(problem, outcome.theta)), self._model.share
+            )
+            / 2
+        )
         is_rounding = tau <= 1e-11 * (1 + np.abs(outcome.theta).max())
         return 0.0 if is_rounding else tau * self._unit, outcome
 
@@ -112,7 +117,7 @@ class TubeSolver:
             problem = replace(plain, loss=replace(plain.loss, kind="squared", tau=tau))
             outcome = self._solve(self._own_route, problem, self._limits.quiet(), theta)
             theta = outcome.theta
-            size = np.abs(problem.residual(theta))
+            size = np.abs(self._own_route.memory.residual(problem, theta))
             excess, largest = np.maximum(size - tau, 0.0), float(size.max())
             if largest - tau <= 1e-11 * (1 + tau) or outcome.status == "time_limit":
                 break
@@ -189,9 +194,8 @@ class TubeSolver:
         if len(rows) < np.count_nonzero(movable):
             return False
         for some in (rows[: 3 * problem.size], rows)[: 1 + (len(rows) > 3 * problem.size)]:
-            weight = np.zeros(problem.n_rows)
-            weight[some] = 1 / len(some)
-            gram = problem.design.gram(weight, lambda: None)[np.ix_(movable, movable)]
+            weight = np.full(len(some), 1 / len(some))
+            gram = problem.design.gram(weight, lambda: None, some)[np.ix_(movable, movable)]
             if lapack.dpotrf(gram - 1e-11 * np.eye(len(gram)))[1] == 0:
                 return True
         return False

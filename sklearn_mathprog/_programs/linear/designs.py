@@ -46,8 +46,8 @@ class Design(Protocol):
     def adjoint(self, dual: Floats) -> Floats:
         """``A.T @ dual``."""
 
-    def gram(self, weight: Floats, pause: Pause) -> Floats:
-        """``A.T @ diag(weight) @ A`` for weights of at least 0, as a dense array."""
+    def gram(self, weight: Floats, pause: Pause, rows: Ints | None = None) -> Floats:
+        """``A.T @ diag(weight) @ A`` for weights of at least 0, dense, on all or some rows."""
 
     def kernel(self, weight: Floats, pause: Pause) -> Floats:
         """``A @ diag(weight) @ A.T`` for weights of at least 0, as a dense array."""
@@ -86,11 +86,9 @@ class PlaneDesign:
     def adjoint(self, dual: Floats) -> Floats:
         return self._transpose @ dual
 
-    def gram(self, weight: Floats, pause: Pause) -> Floats:
-        if weight.all():
-            return weighted_gram(self.matrix, weight, pause)
-        rows = np.flatnonzero(weight)
-        return weighted_gram(self.matrix[rows], weight[rows], pause)
+    def gram(self, weight: Floats, pause: Pause, rows: Ints | None = None) -> Floats:
+        whole = rows is None or len(rows) == self.shape[0]
+        return weighted_gram(self.matrix if whole else self.matrix[rows], weight, pause)
 
     def kernel(self, weight: Floats, pause: Pause) -> Floats:
         return weighted_gram(self._transpose, weight, pause)
@@ -147,15 +145,25 @@ class ContestDesign:
     def adjoint(self, dual: Floats) -> Floats:
         return (self.matrix.T @ self._by_score(dual, -1.0)).T.ravel()
 
-    def gram(self, weight: Floats, pause: Pause) -> Floats:
-        width = self.matrix.shape[1]
-        gram = np.zeros((self.n_scores, width, self.n_scores, width))
-        for first, second, span in self._pairs:
-            block = weighted_gram(self.matrix[self.row[span]], weight[span], pause)
-            gram[first, :, second] = gram[second, :, first] = -block
-        for score in range(self.n_scores):
-            gram[score, :, score] = -gram[score].sum(axis=1)
-        return gram.reshape(self.shape[1], -1)
+    def gram(self, weight: Floats, pause: Pause, rows: Ints | None = None) -> Floats:
+        if rows is not None:
+            return self.take(rows).gram(weight, pause)
+        count, width = self.n_scores, self.matrix.shape[1]
+        gram = np.zeros((count, count, width, width))
+        if self.is_sparse or self.shape[0] * width > 16 * BLOCK_CELLS:
+            for first, second, span in self._pairs:
+                gram[first, second] = weighted_gram(
+                    self.matrix[self.row[span]], weight[span], pause
+                )
+        else:  # Few contests, and perhaps many pairs: the calls cost more than the arithmetic.
+            pause()
+            scaled = self.matrix.take(self.row, axis=0)
+            scaled *= np.sqrt(weight)[:, None]
+            for first, second, span in self._pairs:
+                np.dot(scaled[span].T, scaled[span], out=gram[first, second])
+        gram = -gram - gram.swapaxes(0, 1)
+        gram[range(count), range(count)] = -gram.sum(axis=1)
+        return gram.swapaxes(1, 2).reshape(self.shape[1], -1)
 
     def kernel(self, weight: Floats, pause: Pause) -> Floats:
         kernel = np.zeros((self.shape[0], self.shape[0]))

@@ -89,7 +89,7 @@ class Frame:
         small, large = sorted((n_rows, int(varies.sum())))
         if sparse.issparse(self.X) or not 0 < small <= _BASIS_WIDTH:
             return self
-        if n_rows <= large:
+        if n_rows == small:
             if small**2 * large > _BASIS_WIDTH**3:
                 return self
             triangle = self._standardised(slice(None))[:, varies]

@@ -143,7 +143,7 @@ class Problem:
         return np.zeros(self.size).clip(self.lower, self.upper)
 
     def residual(self, theta: Floats) -> Floats:
-        return self.loss.target - self.design.apply(theta)
+        return self.loss.target - (self.design.apply(theta) if theta.any() else 0.0)
 
     def penalty(self, theta: Floats) -> float:
         return float(self.l1 @ np.abs(theta) + self.ridge * theta @ theta / 2)
@@ -215,6 +215,20 @@ class Problem:
 
     def take(self, rows: Ints) -> "Problem":
         return replace(self, design=self.design.take(rows), loss=self.loss.take(rows))
+
+    def pressure(self, pull: Floats) -> Floats:
+        """The pull on each feature over its L1 penalty, in a direction that its bounds allow."""
+        is_open = np.where(pull > 0, self.upper > 0, self.lower < 0) & (self.l1 > 0)
+        return self._by_feature(np.abs(pull) * is_open / np.where(is_open, self.l1, 1.0))
+
+    def features_near_use(self, theta: Floats, pull: Floats, least_pressure: float) -> Ints:
+        """The features that are in use, under this much pressure, unpenalised or in a side row."""
+        used = (theta != 0) | ((self.l1 == 0) & self.movable) | self.side.matrix.any(axis=0)
+        used[-1] = True  # So that no selection is empty.
+        return np.flatnonzero(self._by_feature(used) | (self.pressure(pull) > least_pressure))
+
+    def _by_feature(self, values: Floats) -> Floats:
+        return values.reshape(self.design.n_scores, -1).max(axis=0)
 
     def coordinates(self, features: Ints) -> Ints:
         """The positions in theta of these columns of each score."""

@@ -45,11 +45,10 @@ class StreamedDesign:
         sums = sum(parallel_map(part, self._tasks)) * self._factor
         return np.append(sums, dual.sum()) if self._has_intercept else sums
 
-    def gram(self, weight: Floats, pause: Pause) -> Floats:
-        rows = np.flatnonzero(weight)
-        root = np.sqrt(weight[rows])
+    def gram(self, weight: Floats, pause: Pause, rows: Ints | None = None) -> Floats:
+        at, root = np.arange(self.shape[0]) if rows is None else rows, np.sqrt(weight)
         return blockwise_gram(
-            lambda span: self._rows(rows[span], root[span]), (len(rows), self.shape[1]), pause
+            lambda span: self._rows(at[span], root[span]), (len(at), self.shape[1]), pause
         )
 
     def kernel(self, weight: Floats, pause: Pause) -> Floats:

@@ -72,6 +72,10 @@ class Terms:
     def by_line(self, values: Floats) -> Floats:
         return np.bincount(self.line, values, self.n_dual + self.problem.size)
 
+    def row_dual(self, u: Floats) -> Floats:
+        """The dual point of the standard form."""
+        return self.by_line(u)[: self.n_dual]
+
     def imbalance(self, theta: Floats, u: Floats) -> Floats:
         """The residual of the dual's equalities."""
         force = self.by_line(u)

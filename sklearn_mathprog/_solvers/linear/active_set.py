@@ -70,7 +70,7 @@ def finish(
         theta = theta + step
         values = values + weight * (miss - change[place])
     u[free] = values
-    return Outcome.at(problem, theta, terms.by_line(u)[:n_dual])
+    return Outcome.at(problem, theta, terms.row_dual(u))
 
 
 def _weights(terms: Terms, u: Floats, theta: Floats) -> Floats:

@@ -4,16 +4,12 @@ A feature can stay at 0 while the dual point pulls on it with less than its pena
 working set, let in the features that are pulled hardest, and repeat until none is left.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ..._programs.linear.standard import Problem
-from ..._typing import Floats
-from .outcome import Limits, Outcome
-
-Solver = Callable[[Problem, Limits, Floats | None], Outcome]
+from .outcome import Limits, Outcome, Solver
 
 _FIRST_FEATURES = 100
 _ROUNDS_THAT_DROP = 12
@@ -25,46 +21,34 @@ def has_spare_columns(problem: Problem) -> bool:
     return wide and problem.loss.kind != "hard" and bool(problem.l1.any())
 
 
-def screen_columns(
-    problem: Problem, limits: Limits, start: Floats | None, solver: Solver
-) -> Outcome:
-    origin = problem.origin()
-    needed = _by_feature(problem, (problem.l1 == 0) & problem.movable | (origin != 0))
-    needed |= _by_feature(problem, np.abs(problem.side.matrix).sum(axis=0) > 0)
-    needed[-1] = True  # The intercept, or without one some feature to begin with.
-    best = Outcome.at(problem, origin if start is None else start)
-    working = needed | _by_feature(problem, best.theta != 0)
-    iterations = rounds = 0
+def screen_columns(problem: Problem, limits: Limits, best: Outcome, solver: Solver) -> Outcome:
+    """Improve on `best`, whose two points suggest the first working set."""
+    theta, pull = best.theta, problem.pull(best.dual)
+    working = np.zeros(problem.size // problem.design.n_scores, dtype=bool)
+    iterations, rounds = best.iterations, 0
     while True:
+        # The better the dual point, the fewer features need watching.
+        nearly = 1 - float(np.clip(3 * np.sqrt(problem.gap(best.objective, best.bound)), 0.02, 0.1))
+        used = problem.features_near_use(theta, pull, np.inf)
+        pressure = problem.pressure(pull)
+        if rounds <= _ROUNDS_THAT_DROP:
+            working &= pressure > nearly
+        working[used] = True
+        outside = np.where(working, 0.0, pressure)
+        strongest = np.argsort(-outside, kind="stable")[: max(_FIRST_FEATURES, len(used))]
+        working[strongest[outside[strongest] > nearly]] = True
+
         features = np.flatnonzero(working)
         at = problem.coordinates(features)
-        small = solver(problem.select(features), limits.quiet(), best.theta[at] if rounds else None)
+        start = best.theta[at] if best.theta.any() else None
+        small = solver(problem.select(features), limits.quiet(), start)
         iterations, rounds = iterations + small.iterations, rounds + 1
-        theta, pull = origin.copy(), problem.pull(small.dual)
+        theta, pull = problem.origin(), problem.pull(small.dual)
         theta[at] = small.theta
         outcome = replace(small, theta=theta, bound=problem.bound(theta, small.dual, pull))
-        if outcome.closes(problem, min(limits.tol, 1e-10)):
+        if outcome.closes(problem, min(limits.tol, 1e-9)):
             return outcome.ended("optimal", iterations)
         best = best.best_with(outcome)
         limits.report(f"{len(features):,} features in use", best)
-        pressure = _pressure(problem, pull)
-        entering = np.flatnonzero(~working & (pressure > 1))
-        if small.status in ("time_limit", "iteration_limit") or not len(entering):
+        if small.was_cut_short or not (problem.pressure(pull)[~working] > 1).any():
             return best.ended(small.status, iterations)
-        used = _by_feature(problem, theta != 0)
-        if rounds <= _ROUNDS_THAT_DROP:
-            working = needed | used | (working & (pressure > 0.9))
-        room = max(_FIRST_FEATURES, np.count_nonzero(used))
-        outside = np.where(working, 0.0, pressure)
-        strongest = np.argsort(-outside, kind="stable")[:room]
-        working[strongest[outside[strongest] > 0.9]] = True
-
-
-def _by_feature(problem: Problem, values: Floats) -> Floats:
-    return values.reshape(problem.design.n_scores, -1).max(axis=0)
-
-
-def _pressure(problem: Problem, pull: Floats) -> Floats:
-    """The pull on each feature over its penalty, in a direction that its bounds leave open."""
-    is_open = np.where(pull > 0, problem.upper > 0, problem.lower < 0) & (problem.l1 > 0)
-    return _by_feature(problem, np.abs(pull) * is_open / np.where(is_open, problem.l1, 1.0))

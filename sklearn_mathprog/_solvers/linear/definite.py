@@ -12,9 +12,9 @@ from ..._typing import Floats
 Solve = Callable[[Floats], Floats]
 
 _SHIFTS = 1e-15, 1e-13, 1e-11, 1e-9, 1e-6, 1e-3
-_WHOLE_SIZE = 2000  # A larger factorisation is cut into slices, so that it can be stopped.
+_WHOLE_SIZE = 3500  # A larger factorisation is cut into slices, so that it can be stopped.
 _PANEL = 384
-_CG_TOLERANCE = 1e-9
+_CG_TOLERANCE = 1e-7
 _CG_STEPS = 1000
 
 
@@ -66,12 +66,12 @@ def _upper_factor(matrix: Floats, pause: Pause) -> Floats | None:
     return matrix.T
 
 
-def iterative_solver(multiply: Solve, diagonal: Floats, pause: Pause) -> Solve:
-    """Conjugate gradients, preconditioned by the diagonal."""
+def iterative_solver(multiply: Solve, precondition: Solve, pause: Pause) -> Solve:
+    """Preconditioned conjugate gradients."""
 
     def solve(right: Floats) -> Floats:
         solution, residual = np.zeros_like(right), right.copy()
-        direction = residual / diagonal
+        direction = precondition(residual)
         size = first_size = residual @ direction
         for _ in range(_CG_STEPS):
             if size <= _CG_TOLERANCE**2 * first_size:
@@ -83,7 +83,7 @@ def iterative_solver(multiply: Solve, diagonal: Floats, pause: Pause) -> Solve:
                 break
             solution += size / curvature * direction
             residual -= size / curvature * image
-            scaled = residual / diagonal
+            scaled = precondition(residual)
             size, last_size = residual @ scaled, size
             direction = scaled + size / last_size * direction
         return solution

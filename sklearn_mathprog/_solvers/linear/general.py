@@ -22,6 +22,12 @@ _SIMPLEX_STEPS = 50
 _BYTES_AN_ENTRY = 150
 
 
+def suits_simplex(problem: Problem) -> bool:
+    """Whether columns are so nearly empty that the factors of a basis hardly fill in."""
+    columns = np.count_nonzero(problem.design.column_squares(np.ones(problem.n_rows)))
+    return problem.is_lp and problem.design.n_entries < 2.5 * columns
+
+
 def by_highs(problem: Problem, limits: Limits) -> Outcome:
     terms, unit = _terms(problem, "highs")
     steps = limits.max_iter * max(_SIMPLEX_STEPS, len(terms.line) // 4)
@@ -79,7 +85,7 @@ def _decoded(terms: Terms, unit: float, x: Floats, multipliers: Floats, limits: 
     at_low = (u - terms.low) / unit < -residual - 1e-11
     at_high = (terms.high - u) / unit < residual - 1e-11
     pinned, _ = snapped(terms, theta, ~(at_low | at_high))
-    theirs = Outcome.at(problem, pinned, terms.by_line(u)[: terms.n_dual])
+    theirs = Outcome.at(problem, pinned, terms.row_dual(u))
     try:
         with np.errstate(over="raise", invalid="raise", divide="raise"):
             exact = finish(terms, theta, u, at_low, at_high, limits.pause)

@@ -4,12 +4,14 @@ Each step solves least squares on the rows outside the tube, and searches the li
 those rows stay the same, the step lands on the optimum.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..._certificate import GAP_FLOOR, Status
-from ..._programs.linear.designs import Pause
 from ..._programs.linear.standard import Problem
-from ..._typing import Floats, Mask
+from ..._typing import Floats, Ints, Mask
+from .memory import Memory
 from .outcome import Limits, Outcome, OutOfTime
 from .quadratic import model_minimum
 from .systems import FACTOR_SIZE, newton_system
@@ -17,25 +19,27 @@ from .systems import FACTOR_SIZE, newton_system
 _REFINEMENTS = 4
 
 
-class GramMemory:
-    """The Gram matrix of some rows of one design, kept up to date by the rows that change."""
+@dataclass(frozen=True)
+class _Iterate:
+    """`modelled` is the excess that the last step foresaw, and `settled` says that it came true.
 
-    def __init__(self) -> None:
-        self._design: object = None
-        self._rows, self._gram = np.empty(0, dtype=bool), np.empty((0, 0))
+    It meets the dual's equalities whatever the true excess does, so it gives the dual point.
+    """
 
-    def of(self, problem: Problem, rows: Mask, pause: Pause) -> Floats:
-        design, weight = problem.design, problem.loss.high
-        changed = rows != self._rows if design is self._design else rows
-        if np.count_nonzero(changed) >= np.count_nonzero(rows):
-            gram = design.gram(weight * rows, pause)
-        else:
-            gram = self._gram
-            for sign, part in (1.0, changed & rows), (-1.0, changed & ~rows):
-                if part.any():
-                    gram = gram + sign * design.gram(weight * part, pause)
-        self._design, self._rows, self._gram = design, rows, gram
-        return gram
+    theta: Floats
+    residual: Floats
+    excess: Floats
+    modelled: Floats
+    side_dual: Floats
+    pull: Floats | None = None
+    settled: bool = False
+
+    def outcome(self, problem: Problem) -> Outcome:
+        dual = problem.loss.high * self.modelled
+        if len(problem.side):
+            dual = problem.clip_dual(np.append(dual, self.side_dual))
+        objective = problem.objective(self.theta, self.residual)
+        return Outcome(self.theta, dual, objective, problem.bound(self.theta, dual))
 
 
 def suits_newton(problem: Problem) -> bool:
@@ -50,110 +54,117 @@ def _has_small_gram(problem: Problem) -> bool:
     return fits and problem.size <= 1.5 * problem.n_rows + 100
 
 
-def finite_newton(problem: Problem, limits: Limits, start: Floats, memory: GramMemory) -> Outcome:
-    loss, design = problem.loss, problem.design
+def finite_newton(problem: Problem, limits: Limits, start: Floats, memory: Memory) -> Outcome:
     theta = start.clip(problem.lower, problem.upper)
-    residual = problem.residual(theta)
-    best: Outcome | None = None
+    residual = memory.residual(problem, theta)
+    excess = problem.loss.excess(residual)
+    point = _Iterate(theta, residual, excess, excess, np.zeros(len(problem.side)))
     status: Status = "iteration_limit"
-    iteration = settled = 0
+    iteration = refinements = 0
     try:
         while iteration < limits.max_iter:
             limits.pause()
-            excess = loss.excess(residual)
-            outside = excess != 0 if loss.tau else np.ones(len(excess), dtype=bool)
-            pull = design.adjoint(loss.high * excess)
-            goal, step, side_dual = _step(problem, theta, pull, outside, memory, limits)
-            change = design.apply(step)
+            point = _advance(problem, point, memory, limits)
             iteration += 1
-            # The model's own excess meets the dual's equalities, whatever the true one does.
-            modelled = (excess - change) * outside
-            landed = residual - change
-            astray = np.flatnonzero(np.abs(loss.excess(landed) - modelled) > 1e-13 * (1 + loss.tau))
-            if len(astray) and (not len(problem.side) or np.isfinite(problem.side.value(theta))):
-                length = _line_search(problem, theta, step, residual, change)
-            else:
-                length = 1.0
-            theta = goal if length == 1 else theta + length * step
-            residual = landed if length == 1 else residual - length * change
-            if not len(astray) or length < 1e-12 or limits.budget.due():
-                dual = problem.clip_dual(np.append(loss.high * modelled, side_dual))
-                objective = problem.objective(theta, residual)
-                outcome = Outcome(theta, dual, objective, problem.bound(theta, dual))
-                if not len(astray) and outcome.closes(problem, min(limits.tol, 1e-10)):
+            if point.settled:
+                outcome, refinements = point.outcome(problem), refinements + 1
+                if outcome.closes(problem, min(limits.tol, 1e-10)):
+                    memory.keep(problem, point.theta, point.residual)
                     return outcome.ended("optimal", iteration)
-                best = outcome if best is None else best.best_with(outcome)
-                limits.report("Newton", best)
-            if not len(astray) or length < 1e-12:
-                settled += 1
-                if settled >= _REFINEMENTS:
-                    status = "inaccurate"
-                    break
-            elif problem.objective(theta, residual) <= GAP_FLOOR**2 * problem.baseline:
+            lossless = not (problem.penalty(point.theta) or len(problem.side)) and (
+                np.abs(point.excess).max() <= GAP_FLOOR * np.sqrt(problem.baseline)
+            )
+            if lossless or refinements == _REFINEMENTS:
+                status = "inaccurate"
                 break
+            if limits.budget.due():
+                limits.report("Newton", point.outcome(problem))
     except OutOfTime:
         status = "time_limit"
     except FloatingPointError:
         status = "inaccurate"
-    last = Outcome.at(problem, theta)
-    if iteration:
-        last = Outcome.at(problem, theta, np.append(loss.high * modelled, side_dual))
-    best = last if best is None else best.best_with(last)
-    return best.ended("optimal" if best.closes(problem, limits.tol) else status, iteration)
+    outcome = point.outcome(problem)
+    return outcome.ended("optimal" if outcome.closes(problem, limits.tol) else status, iteration)
 
 
-def _step(
-    problem: Problem, theta: Floats, pull: Floats, outside: Mask, memory: GramMemory, limits: Limits
-) -> tuple[Floats, Floats, Floats]:
+def _advance(problem: Problem, point: _Iterate, memory: Memory, limits: Limits) -> _Iterate:
+    loss, design, theta = problem.loss, problem.design, point.theta
+    outside = point.excess != 0 if loss.tau else np.ones(problem.n_rows, dtype=bool)
     if _has_small_gram(problem):
-        return model_minimum(
-            problem, theta, pull, memory.of(problem, outside, limits.pause), limits
-        )
+        pull = design.adjoint(loss.high * point.excess) if point.pull is None else point.pull
+        hessian = memory.gram(problem, outside, limits.pause)
+        goal, step, side_dual = model_minimum(problem, theta, pull, hessian, limits)
+        pull = pull - hessian @ step
+    else:
+        step = _wide_step(problem, point, outside, limits)
+        goal, side_dual, pull = theta + step, point.side_dual, None
+    change = design.apply(step)
+    modelled, residual = (point.excess - change) * outside, point.residual - change
+    excess = loss.excess(residual)
+    surprise = excess - modelled
+    astray = np.flatnonzero(np.abs(surprise) > 1e-14 * (1 + loss.tau))
+    if not len(astray):
+        return _Iterate(goal, residual, excess, modelled, side_dual, settled=True)
+    feasible = not len(problem.side) or np.isfinite(problem.side.value(theta))
+    length = _step_length(problem, point, step, change, modelled, astray) if feasible else 1.0
+    if length < 1:
+        residual = point.residual - length * change
+        moved = theta + length * step, residual, loss.excess(residual)
+        return _Iterate(*moved, modelled, side_dual, settled=length < 1e-12)
+    if pull is not None and 20 * (len(astray) + 1000) < problem.n_rows:
+        pull += design.take(astray).adjoint(loss.high[astray] * surprise[astray])
+        return _Iterate(goal, residual, excess, modelled, side_dual, pull)
+    return _Iterate(goal, residual, excess, modelled, side_dual)
+
+
+def _wide_step(problem: Problem, point: _Iterate, outside: Mask, limits: Limits) -> Floats:
     part = problem if outside.all() else problem.take(np.flatnonzero(outside))
     weight = np.append(part.loss.high, np.zeros(problem.size))
     system = newton_system(part, weight, problem.movable, limits.pause)
-    force = np.append(
-        part.loss.high * part.loss.excess(part.residual(theta)), weight[part.n_rows :]
-    )
-    step, _ = system(-problem.ridge * theta, force)
-    return theta + step, step, np.empty(0)
+    if problem.ridge.any():  # The gradient shrinks, and an iterative solver's error with it.
+        pull = problem.design.adjoint(problem.loss.high * point.excess)
+        return system(pull - problem.ridge * point.theta, np.zeros_like(weight))[0]
+    force = weight * np.append(point.excess[outside], np.zeros(problem.size))
+    return system(np.zeros(problem.size), force)[0]
 
 
-def _line_search(
-    problem: Problem, theta: Floats, step: Floats, residual: Floats, change: Floats
+def _step_length(
+    problem: Problem, point: _Iterate, step: Floats, change: Floats, modelled: Floats, astray: Ints
 ) -> float:
-    """The least objective on the step, whose slope is piecewise linear and rising.
+    """Where the objective is least on the step: its slope is piecewise linear and rising.
 
-    Only the rows that cross an edge of the tube bend that slope.
+    Only the rows that are `astray` bend that slope. A whole step that comes near is taken.
     """
-    loss = problem.loss
-    before, after = loss.excess(residual), loss.excess(residual - change)
-    crossing = np.flatnonzero(np.sign(before) != np.sign(after))
+    loss, theta = problem.loss, point.theta
     weighted = loss.high * change
-    bending, residual, change = weighted[crossing], residual[crossing], change[crossing]
-    weighted[crossing] = 0.0
-    first = problem.ridge * theta @ step - weighted @ before
-    last = problem.ridge * (theta + step) @ step - weighted @ after
+    bending, residual, change = weighted[astray], point.residual[astray], change[astray]
+    weighted[astray] = 0.0
+    first = problem.ridge * theta @ step - weighted @ point.excess
+    last = problem.ridge * (theta + step) @ step - weighted @ modelled
+    priced = np.flatnonzero(problem.l1 * step)
+    theta, step, price = theta[priced], step[priced], (problem.l1 * step)[priced]
 
     def slope(length: float) -> float:
-        point = theta + length * step
-        from_left = np.where(np.abs(point) > 1e-14 * np.abs(step), np.sign(point), -np.sign(step))
         smooth = first + length * (last - first) - bending @ loss.excess(residual - length * change)
-        return float(smooth + problem.l1 * step @ from_left)
+        return float(smooth + price @ np.sign(theta + length * (1 - 1e-13) * step))
 
     low, high = 0.0, 1.0
     at_low, at_high = slope(1e-13), slope(high)
-    if at_high <= 0 or at_low >= 0:
-        return 1.0 if at_high <= 0 else 0.0
-    enough = -1e-6 * at_low
+    if at_low >= 0:
+        return 0.0
+    if at_high <= -1e-2 * at_low:
+        return 1.0
+    enough = -1e-3 * at_low
     for count in range(60):
         secant = low + (high - low) * at_low / (at_low - at_high)
-        length = (low + high) / 2 if count % 3 == 2 else secant
+        length = (low + high) / 2 if count % 2 else secant
         value = slope(length)
-        if abs(value) <= enough:
-            break
+        if 0 <= value <= enough:  # Just past the least, so that rows which stop the step join.
+            return length
         if value < 0:
             low, at_low = length, value
         else:
             high, at_high = length, value
-    return length
+        if high - low < 1e-9 * high:
+            break
+    return high

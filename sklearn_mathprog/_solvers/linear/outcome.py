@@ -1,5 +1,6 @@
 """What the solvers of the standard form take and return."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,6 +59,10 @@ class Outcome:
         dual = problem.clip_dual(dual)
         return cls(theta, dual, problem.objective(theta), problem.bound(theta, dual))
 
+    @property
+    def was_cut_short(self) -> bool:
+        return self.status in ("time_limit", "iteration_limit")
+
     def closes(self, problem: Problem, tol: float) -> bool:
         return problem.gap(self.objective, self.bound) <= tol
 
@@ -69,3 +74,7 @@ class Outcome:
 
     def ended(self, status: Status, iterations: int) -> "Outcome":
         return Outcome(self.theta, self.dual, self.objective, self.bound, status, iterations)
+
+
+Solver = Callable[[Problem, Limits, Floats | None], Outcome]
+"""It takes a point to start from, or None."""

@@ -7,11 +7,14 @@ import numpy as np
 from ..._programs.linear.standard import Problem
 from ..._typing import Floats
 from .column_screening import has_spare_columns, screen_columns
-from .general import by_highs, by_osqp
+from .first_order import first_order
+from .general import by_highs, by_osqp, suits_simplex
 from .interior import interior_point
-from .newton import GramMemory, finite_newton, suits_newton
+from .memory import Memory
+from .newton import finite_newton, suits_newton
 from .outcome import Limits, Outcome
-from .row_screening import has_spare_rows, screen_rows
+from .row_screening import has_spare_rows, screen_rows, solve_near
+from .systems import FACTOR_SIZE
 
 # Newton's method needs a handful of steps, unless hardly any row is left outside the tube.
 _NEWTON_PATIENCE = 40
@@ -22,8 +25,8 @@ class Route:
 
     def __init__(self, solver: str = "auto") -> None:
         self._solver = solver
-        self._memory = GramMemory()
         self._used: dict[str, None] = {}
+        self.memory = Memory()
 
     @property
     def name(self) -> str:
@@ -34,37 +37,63 @@ class Route:
         if self._solver in ("highs", "osqp"):
             self._used[self._solver] = None
             return (by_highs if self._solver == "highs" else by_osqp)(problem, limits)
-        if has_spare_columns(problem):
-            return screen_columns(problem, limits, start, self._on_all_columns)
-        return self._on_all_columns(problem, limits, start)
+        if not has_spare_columns(problem):
+            return self._on_all_columns(problem, limits, start)
+        guess = Outcome.at(problem, problem.origin() if start is None else start)
+        large = problem.design.is_sparse and min(problem.design.shape) > FACTOR_SIZE
+        if self._solver != "auto" or not large or len(problem.side):
+            return screen_columns(problem, limits, guess, self._on_all_columns)
+        if suits_simplex(problem):
+            self._used["highs"] = None
+            return by_highs(problem, limits)
+        self._used["first-order"] = None
+        guess = first_order(problem, limits, guess.theta)
+        if guess.status in ("optimal", "time_limit", "iteration_limit"):
+            return guess
+        return screen_columns(problem, limits, guess, self._near_guess)
+
+    def _near_guess(self, problem: Problem, limits: Limits, start: Floats | None) -> Outcome:
+        if start is None or problem.loss.kind != "linear":
+            return self._on_all_columns(problem, limits, start)
+        # About as many rows are at a kink as there are coordinates in use.
+        count = int(1.2 * problem.size) + 500
+        return solve_near(problem, limits, start, count, self._on_few_rows, Memory())
 
     def _on_all_columns(self, problem: Problem, limits: Limits, start: Floats | None) -> Outcome:
-        if has_spare_rows(problem) and not _most_rows_count(problem, start):
-            return screen_rows(problem, limits, start, self._on_all_rows)
-        return self._on_all_rows(problem, limits, start)
+        if has_spare_rows(problem):
+            residual = None if start is None else self.memory.residual(problem, start)
+            if not _most_rows_count(problem, residual):
+                return screen_rows(problem, limits, start, self._on_few_rows, self.memory)
+        return self._on_all_rows(problem, limits, start, self.memory)
 
-    def _on_all_rows(self, problem: Problem, limits: Limits, start: Floats | None) -> Outcome:
+    def _on_few_rows(self, problem: Problem, limits: Limits, start: Floats | None) -> Outcome:
+        return self._on_all_rows(problem, limits, start, Memory())
+
+    def _on_all_rows(
+        self, problem: Problem, limits: Limits, start: Floats | None, memory: Memory
+    ) -> Outcome:
         if self._solver == "interior-point" or not suits_newton(problem):
             self._used["interior-point"] = None
             return interior_point(problem, limits, start)
         self._used["newton"] = None
-        start = problem.origin() if start is None else start
         patient = replace(limits, max_iter=min(limits.max_iter, _NEWTON_PATIENCE))
-        first = finite_newton(problem, patient, start, self._memory)
+        first = finite_newton(
+            problem, patient, problem.origin() if start is None else start, memory
+        )
         if first.status in ("optimal", "time_limit") or first.iterations == limits.max_iter:
             return first
         self._used["interior-point"] = None
-        rest = replace(limits, max_iter=limits.max_iter - first.iterations)
-        second = interior_point(problem, rest)
+        second = interior_point(
+            problem, replace(limits, max_iter=limits.max_iter - first.iterations)
+        )
         best = second if second.status == "optimal" else first.best_with(second)
         return best.ended(second.status, first.iterations + second.iterations)
 
 
-def _most_rows_count(problem: Problem, start: Floats | None) -> bool:
+def _most_rows_count(problem: Problem, residual: Floats | None) -> bool:
     """Whether the squared loss is curved on too many rows to gain by leaving out the rest."""
     if problem.loss.kind != "squared":
         return False
-    if start is None or not problem.loss.tau:
+    if residual is None or problem.design.n_entries < 10**6:
         return True
-    some = problem.take(np.arange(0, problem.n_rows, problem.n_rows // 200))
-    return bool(np.mean(np.abs(some.residual(start)) > problem.loss.tau) > 0.1)
+    return bool(np.mean(np.abs(residual[::17]) > problem.loss.tau) > 0.1)

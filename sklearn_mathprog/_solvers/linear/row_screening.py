@@ -6,18 +6,16 @@ objective, so the small problem's dual point is one of the whole problem. Rows t
 change sides join the next round.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ..._programs.linear.standard import Loss, Problem
 from ..._typing import Floats, Mask
-from .outcome import Limits, Outcome
+from .memory import Memory
+from .outcome import Limits, Outcome, Solver
 from .smoothing import least_of, sample_solution, smoothed_descent
 from .systems import FACTOR_SIZE
-
-Solver = Callable[[Problem, Limits, Floats], Outcome]
 
 _LEAST_ROWS = 3000
 
@@ -32,31 +30,43 @@ def has_spare_rows(problem: Problem) -> bool:
     return many and (problem.size <= FACTOR_SIZE or not problem.design.is_sparse)
 
 
-def screen_rows(problem: Problem, limits: Limits, start: Floats | None, solver: Solver) -> Outcome:
-    loss, count, iterations = problem.loss, deciding_rows(problem), 0
-    if start is None and loss.kind == "linear":
+def screen_rows(
+    problem: Problem, limits: Limits, start: Floats | None, solver: Solver, memory: Memory
+) -> Outcome:
+    count, iterations = deciding_rows(problem), 0
+    if start is None and problem.loss.kind == "linear":
         sample = sample_solution(problem, limits, count)
         start, iterations = sample.theta, sample.iterations
     guess = problem.origin() if start is None else start
-    residual = problem.residual(guess)
-    if loss.kind == "linear":
+    if problem.loss.kind == "linear":
+        residual = memory.residual(problem, guess)
         guess, residual = smoothed_descent(problem, limits, guess, residual, count)
-    guess = guess.clip(problem.lower, problem.upper)
+        guess = guess.clip(problem.lower, problem.upper)
+        memory.keep(problem, guess, residual)
+    outcome = solve_near(problem, limits, guess, count, solver, memory)
+    return outcome.ended(outcome.status, iterations + outcome.iterations)
+
+
+def solve_near(
+    problem: Problem, limits: Limits, guess: Floats, count: int, solver: Solver, memory: Memory
+) -> Outcome:
+    """Begin with the `count` rows that are nearest to a kink at a good guess."""
+    loss, residual, iterations = problem.loss, memory.residual(problem, guess), 0
     no_dual = np.zeros(problem.n_rows + len(problem.side))
     best = Outcome(guess, no_dual, problem.objective(guess, residual), 0.0)
     slopes, distance = _slopes_and_distances(loss, residual)
     kept = distance <= max(least_of(distance, count), 0.0)
-    while np.count_nonzero(kept) < problem.n_rows / 2:
-        left = replace(limits.quiet(), max_iter=limits.max_iter)
-        outcome, residual = _solve_on(problem, kept, slopes, left, guess, solver)
+    while np.count_nonzero(kept) < 0.8 * problem.n_rows:
+        outcome, residual = _solve_on(problem, kept, slopes, limits.quiet(), guess, solver)
         iterations += outcome.iterations
         error = np.where(kept, 0.0, _errors(loss, residual, slopes))
         wrong = np.count_nonzero(error > 1e-12)
         if outcome.closes(problem, limits.tol) and (not wrong or loss.kind == "linear"):
+            memory.keep(problem, outcome.theta, residual)
             return outcome.ended("optimal", iterations)
         best = best.best_with(outcome)
         limits.report(f"{np.count_nonzero(kept):,} rows in use", best)
-        if outcome.status in ("time_limit", "iteration_limit"):
+        if outcome.was_cut_short:
             return best.ended(outcome.status, iterations)
         if not wrong:
             break

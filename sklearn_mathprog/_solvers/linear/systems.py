@@ -21,7 +21,9 @@ System = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 # Above these sizes, sparse problems use conjugate gradients. An L1 term makes those converge badly.
 FACTOR_SIZE = 1500
-_FACTOR_SIZE_WITH_L1 = 12_000
+FACTOR_SIZE_WITH_L1 = 12_000
+
+_HEAVY_COLUMNS = 300
 
 # Over the rows, a coordinate needs curvature of its own: at least this share of what A gives it.
 _LEAST_CURVATURE = 1e-12
@@ -30,16 +32,34 @@ _LEAST_CURVATURE = 1e-12
 def newton_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause) -> System:
     """Factor the system in its smaller form. Rows of A have positive weights."""
     n_dual = problem.n_rows + len(problem.side)
-    over_rows = 0 < 1.5 * n_dual < np.count_nonzero(movable) - 30
-    size = n_dual if over_rows else problem.size
-    limit = _FACTOR_SIZE_WITH_L1 if problem.l1.any() else FACTOR_SIZE
-    iterative = problem.design.is_sparse and size > limit
+    over_rows, size = _smaller_form(problem, movable)
+    smooth = problem.loss.kind == "squared" and not weight[n_dual:].any()
+    iterative = problem.design.is_sparse and size > (FACTOR_SIZE if smooth else _most(problem))
     if not iterative:
         way_out = "Use fewer features or rows, or an L1 penalty that leaves fewer features in use."
         check_memory(f"A linear system of size {size:,}", 24.0 * size**2, way_out)
     build = _over_rows if over_rows else _over_columns
     curvature = problem.ridge + weight[n_dual:]
     return build(problem, weight[:n_dual], curvature, movable, iterative, pause)
+
+
+def is_iterative(problem: Problem) -> bool:
+    """Whether an interior-point step uses conjugate gradients, so that no factor is reused."""
+    return problem.design.is_sparse and _smaller_form(problem, problem.movable)[1] > _most(problem)
+
+
+def _smaller_form(problem: Problem, movable: Mask) -> tuple[bool, int]:
+    """Whether that is the form over the rows, and its size."""
+    n_dual = problem.n_rows + len(problem.side)
+    over_rows = 0 < 1.5 * n_dual < np.count_nonzero(movable) - 30
+    if problem.design.is_sparse and problem.size > _most(problem) and problem.ridge.any():
+        # Extreme weights spoil conjugate gradients over the columns, and not over the rows.
+        over_rows = n_dual > 0 and (over_rows or problem.loss.kind != "squared")
+    return bool(over_rows), n_dual if over_rows else problem.size
+
+
+def _most(problem: Problem) -> int:
+    return FACTOR_SIZE_WITH_L1 if problem.l1.any() else FACTOR_SIZE
 
 
 def _values(problem: Problem, step: Floats) -> Floats:
@@ -73,7 +93,7 @@ def _over_columns(
 
     if iterative:
         diagonal = positive((_column_squares(problem, weight) + curvature)[at])
-        inverse = iterative_solver(multiply, diagonal, pause)
+        inverse = iterative_solver(multiply, lambda right: right / diagonal, pause)
     else:
         matrix = problem.design.gram(weight[:n_rows], pause)
         if len(side):
@@ -99,8 +119,10 @@ def _over_rows(
 ) -> System:
     """Eliminate the coefficients, then the rows' dual values, which leaves the intercepts."""
     n_dual = len(weight)
-    floor = _LEAST_CURVATURE * _column_squares(problem, weight)
-    curvature = positive(np.where(problem.ridge > 0, curvature, np.maximum(curvature, floor)))
+    if not curvature[movable & ~problem.is_intercept].all():
+        floor = _LEAST_CURVATURE * _column_squares(problem, weight)
+        curvature = np.where(curvature > 0, curvature, floor)
+    curvature = positive(curvature)
     give = np.where(movable & ~problem.is_intercept, 1 / curvature, 0.0)
     inverse = _kernel_solver(problem, weight, give, iterative, pause)
 
@@ -133,8 +155,7 @@ def _kernel_solver(
         return _values(problem, give * problem.pull(dual)) + dual / weight
 
     if iterative:
-        squares = np.append(problem.design.row_squares(give), side**2 @ give)
-        return iterative_solver(multiply, squares + 1 / weight, pause)
+        return iterative_solver(multiply, _preconditioner(problem, weight, give, pause), pause)
     matrix = problem.design.kernel(give, pause)
     if len(side):
         matrix = np.pad(matrix, (0, len(side)))
@@ -142,3 +163,28 @@ def _kernel_solver(
             matrix[position] = matrix[:, position] = _values(problem, give * row)
     matrix.reshape(-1)[:: len(matrix) + 1] += 1 / weight
     return cholesky_solver(matrix, pause)
+
+
+def _preconditioner(problem: Problem, weight: Floats, give: Floats, pause: Pause) -> Solve:
+    """The inverse of the heaviest columns' part of the kernel plus the diagonal of the rest.
+
+    In sparse data a few columns, such as common words, cause all of the large eigenvalues.
+    """
+    design, n_rows = problem.design, problem.n_rows
+    mass = (give * design.column_squares(np.ones(n_rows))).reshape(design.n_scores, -1).sum(axis=0)
+    features = np.sort(np.argsort(-mass)[: max(_HEAVY_COLUMNS // design.n_scores, 1)])
+    heavy, at, light = design.select(features), problem.coordinates(features), give.copy()
+    light[at] = 0.0
+    diagonal = np.append(design.row_squares(light), problem.side.matrix**2 @ give) + 1 / weight
+    diagonal[:n_rows] += 1e-6 * heavy.row_squares(give[at])  # Bounds the cancellation below.
+    root = np.sqrt(give[at])
+    core = heavy.gram(1 / diagonal[:n_rows], pause) * root * root[:, None]
+    inverse = cholesky_solver(with_positive_diagonal(core, np.ones(len(at))), pause)
+
+    def precondition(right: Floats) -> Floats:
+        scaled = right / diagonal
+        correction = heavy.apply(root * inverse(root * heavy.adjoint(scaled[:n_rows])))
+        scaled[:n_rows] -= correction / diagonal[:n_rows]
+        return scaled
+
+    return precondition

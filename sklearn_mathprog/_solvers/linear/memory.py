@@ -1,0 +1,47 @@
+"""What one solve on a tall design leaves for the next, to save passes over the rows."""
+
+import numpy as np
+
+from ..._programs.linear.designs import Pause
+from ..._programs.linear.standard import Problem
+from ..._typing import Floats, Mask
+
+
+class Memory:
+    """The last residuals and Gram matrix of problems that share a design, target and weights."""
+
+    def __init__(self) -> None:
+        self._residual: tuple[Problem, Floats, Floats] | None = None
+        self._gram: tuple[Problem, Mask, Floats] | None = None
+
+    def keep(self, problem: Problem, theta: Floats, residual: Floats) -> None:
+        self._residual = problem, theta, residual
+
+    def residual(self, problem: Problem, theta: Floats) -> Floats:
+        if self._residual is not None:
+            known, point, residual = self._residual
+            if _same_rows(problem, known) and (theta == point).all():
+                return residual
+        return problem.residual(theta)
+
+    def gram(self, problem: Problem, rows: Mask, pause: Pause) -> Floats:
+        """The weighted Gram matrix of these rows, updated by the rows that changed."""
+        design, weight = problem.design, problem.loss.high
+        if self._gram is not None and _same_rows(problem, self._gram[0]):
+            _, known, gram = self._gram
+            changed = np.flatnonzero(rows != known)
+            if len(changed) < np.count_nonzero(rows):
+                for sign, part in (1.0, changed[rows[changed]]), (-1.0, changed[known[changed]]):
+                    if len(part):
+                        gram = gram + sign * design.gram(weight[part], pause, part)
+                # Cancellation must leave a column that lost all of its rows at exactly zero.
+                if (gram.diagonal() >= 1e-6 * self._gram[2].diagonal()).all():
+                    self._gram = problem, rows, gram
+                    return gram
+        part = np.flatnonzero(rows)
+        self._gram = problem, rows, design.gram(weight[part], pause, part)
+        return self._gram[2]
+
+
+def _same_rows(one: Problem, other: Problem) -> bool:
+    return one.design is other.design and one.loss.target is other.loss.target
