@@ -3,6 +3,8 @@
 from ._certificate import Certificate, InfeasibleError
 from ._estimators.misclass import MisclassMinimizer
 from ._estimators.robust_lp import RobustLPClassifier
+from ._estimators.svm.kernel_svm import KernelSVM
+from ._estimators.svm.search import KernelSVMCV
 from ._estimators.tolerant import TolerantRegressor
 from ._estimators.tolerant_path import TolerantRegressorCV, tolerance_path
 from ._programs.program import Program
@@ -12,6 +14,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Certificate",
     "InfeasibleError",
+    "KernelSVM",
+    "KernelSVMCV",
     "MisclassMinimizer",
     "Program",
     "RobustLPClassifier",

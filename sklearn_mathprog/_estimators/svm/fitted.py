@@ -1,0 +1,193 @@
+"""What a fitted support vector machine holds and predicts, in the layout of SVC."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..._certificate import combine, is_finished
+from ..._crew import Crew
+from ..._programs.svm.dual import DualFit, TwoClasses
+from ..._programs.svm.expansion import Expansion
+from ..._search.one_against_one import class_pairs
+from ..._threads import serial_blas
+from ..._typing import Data, Floats, Ints, Matrix
+from ..inputs import read_new_rows
+from .probability import coupled
+from .training import Training, as_items, call_kernel, count_items, formula_of, take
+
+
+def _has_probabilities(estimator: Any) -> bool:
+    if not estimator.probability:
+        raise AttributeError("predict_proba is not available when probability=False.")
+    return True
+
+
+class FittedMachines(ClassifierMixin):
+    """The fitted attributes of SVC, and prediction from them."""
+
+    kernel: Any
+    degree: int
+    coef0: float
+    probability: bool
+    decision_function_shape: str
+    break_ties: bool
+    dual_coef_: Matrix
+    _planes: Any
+
+    def _keep(
+        self,
+        training: Training,
+        weight: Floats,
+        class_weight: Floats,
+        gamma: float,
+        problems: Sequence[TwoClasses],
+        fits: Sequence[DualFit],
+    ) -> None:
+        """`weight` is that of the caller's rows, among which a merged row's value is shared."""
+        rows, n_classes = training.rows, len(training.rows.classes)
+        merged = np.zeros((n_classes - 1, len(rows.y)))
+        for (i, j), problem, fit in zip(class_pairs(n_classes), problems, fits, strict=True):
+            merged[np.where(rows.y[problem.rows] == i, j - 1, i), problem.rows] = fit.coef
+        support = (merged.any(axis=0).take(rows.place) & (weight > 0)).nonzero()[0]
+        support = support[np.argsort(rows.y[rows.place[support]], kind="stable")]
+        places = rows.place[support]
+        shares = weight[support] / np.bincount(places, weight[support], len(rows.y))[places]
+
+        self.classes_, self.class_weight_ = rows.classes, class_weight
+        self.support_ = support.astype(np.int32)
+        self.n_support_ = np.bincount(rows.y[places], minlength=n_classes).astype(np.int32)
+        self.dual_coef_ = merged.take(places, axis=1) * shares
+        self.intercept_ = np.array([fit.intercept for fit in fits])
+        self.support_vectors_ = (
+            training.given[support] if training.has_formula else np.empty((0, 0))
+        )
+        self.n_iter_ = (
+            np.array([fit.iterations for fit in fits]).clip(max=2**31 - 1).astype(np.int32)
+        )
+        self.shape_fit_ = getattr(training.given, "shape", (len(weight),))
+        self.probA_, self.probB_ = np.empty(0), np.empty(0)
+        self.certificate_ = combine([fit.certificate for fit in fits])
+        self.fit_status_ = int(not is_finished(self.certificate_.status))
+        self._gamma = gamma
+        self._support_items = take(training.given, support) if callable(self.kernel) else None
+        self._planes = None
+        if self.kernel == "linear":
+            nothing = np.zeros(rows.X.shape[1])
+            self._planes = np.array([nothing if fit.plane is None else fit.plane for fit in fits])
+        if sparse.issparse(self.support_vectors_):
+            self.dual_coef_ = sparse.csr_array(self.dual_coef_)
+
+    def _keep_sigmoids(self, slopes: Floats, offsets: Floats) -> None:
+        """The first class of a pair wins with chance 1 / (1 + exp(A f + B)), where f favours it."""
+        self.probA_, self.probB_ = -slopes, offsets if len(self.classes_) == 2 else -offsets
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weight vector of each pair of classes, for the linear kernel. It is read-only."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel.")
+        check_is_fitted(self)
+        planes = np.array(self._planes)
+        planes.flags.writeable = False
+        return sparse.csr_array(planes) if sparse.issparse(self.support_vectors_) else planes
+
+    def decision_function(self, X: Data) -> Floats:
+        """The scores of each row.
+
+        Returns
+        -------
+        ndarray
+            For two classes, of shape (n_samples,) and positive for ``classes_[1]``. For more, with
+            ``"ovr"``, of shape (n_samples, n_classes): each class's votes, plus less than a third
+            for its confidence. With ``"ovo"`` it has a column for each pair of classes, in the
+            order (0, 1), (0, 2), ..., (1, 2), ..., which is positive for the first of the pair.
+        """
+        check_is_fitted(self)
+        if len(self.classes_) == 2:
+            return self._from_pairs(X, np.ravel)
+        return self._from_pairs(
+            X, self._ranks if self.decision_function_shape == "ovr" else np.array
+        )
+
+    def predict(self, X: Data) -> Floats:
+        """The class with most votes. A tie goes to the first, unless ``break_ties`` is set."""
+        check_is_fitted(self)
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+        return self.classes_[self._from_pairs(X, self._winners)]
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Data) -> Floats:
+        """The probability of each class. The likeliest may differ from ``predict``'s."""
+        check_is_fitted(self)
+        if not len(self.probA_):
+            raise NotFittedError(
+                "predict_proba is not available after a fit with probability=False."
+            )
+        n_classes = len(self.classes_)
+        slopes = self.probA_ if n_classes == 2 else -self.probA_
+        return self._from_pairs(X, lambda pairs: coupled(pairs * slopes - self.probB_, n_classes))
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Data) -> Floats:
+        """The logarithm of ``predict_proba``."""
+        return np.log(self.predict_proba(X))
+
+    def _by_class(self, for_first: Floats, for_second: Floats) -> Floats:
+        """Add up, for each class, what each of its pairs gives it."""
+        n_classes = len(self.classes_)
+        first, second = np.triu_indices(n_classes, 1)
+        table = np.zeros((n_classes, n_classes, len(for_first)), dtype=for_first.dtype)
+        table[second, first], table[first, second] = for_first.T, for_second.T
+        return table.sum(axis=0).T
+
+    def _ranks(self, pairs: Floats) -> Floats:
+        confidence = self._by_class(pairs, -pairs)
+        return self._by_class(pairs >= 0, pairs < 0) + confidence / (3 * (np.abs(confidence) + 1))
+
+    def _winners(self, pairs: Floats) -> Ints:
+        if len(self.classes_) == 2:
+            return (pairs[:, 0] > 0).astype(np.intp)
+        scores = self._ranks(pairs) if self.break_ties else self._by_class(pairs >= 0, pairs < 0)
+        return scores.argmax(axis=1)
+
+    def _from_pairs(self, X: Data, use: Callable[[Floats], Floats]) -> Floats:
+        """``use(decision values of all pairs)``, a strip of rows at a time."""
+        if callable(self.kernel):
+            X = validate_data(self, as_items(X), reset=False, skip_check_array=True)
+        else:
+            X = read_new_rows(self, X)
+        coef = self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
+        with serial_blas(), Crew() as crew:
+            expansion = Expansion(
+                np.require(coef, float, ["C", "W"]), self.n_support_, self.intercept_, crew
+            )
+            alone = callable(self.kernel) or self.kernel == "linear"
+            return expansion.each_strip(count_items(X), self._strips(expansion, X), use, alone)
+
+    def _strips(self, expansion: Expansion, X: Data) -> Callable[[slice], Floats]:
+        if self._planes is not None:
+            return lambda rows: X[rows] @ self._planes.T + self.intercept_
+        if formula := formula_of(self.kernel, self._gamma, self.coef0, self.degree):
+            return expansion.of_formula(formula, self.support_vectors_, X)
+        positions, vectors = np.arange(count_items(X)), np.arange(len(self.support_))
+
+        def strip(rows: slice) -> Floats:
+            part = take(X, positions[rows])
+
+            def values(down: slice) -> Floats:
+                if callable(self.kernel):
+                    return call_kernel(
+                        self.kernel, part, take(self._support_items, vectors[down])
+                    ).T
+                return part[:, self.support_[down]].T
+
+            return expansion.summed(values, count_items(part))
+
+        return strip

@@ -1,0 +1,305 @@
+"""KernelSVM with C and gamma chosen by cross-validation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from ..._budget import Budget
+from ..._certificate import Certificate
+from ..._crew import Crew
+from ..._programs.program import Program
+from ..._programs.svm.dual import DualFit, TwoClasses
+from ..._programs.svm.gram import Gram
+from ..._search.one_against_one import pair_problems, solve_all
+from ..._solvers.svm.settings import Settings
+from ..._typing import Data, Floats, Ints
+from ..base import whole_fit
+from ..inputs import read_sample_weight
+from ..parameters import check_int, check_real
+from .base import BaseKernelSVM
+from .kernel_svm import KernelSVM
+from .training import Training, take
+
+_FOLDS_TIME_SHARE = 0.8
+_PROBLEMS_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class _Fold:
+    """A fold is a weighting of the whole data set, so all folds read one kernel matrix."""
+
+    number: int
+    given_weight: Floats
+    weight: Floats
+    class_weight: Floats
+    problems: list[TwoClasses]
+    test: Ints
+
+
+class KernelSVMCV(BaseKernelSVM):
+    """``KernelSVM`` at the C and gamma of the best cross-validated score.
+
+    For each pair of classes it minimises ``|w|^2 / 2 + C sum_i c_i max(0, 1 - t_i f(x_i))``. The
+    folds share the kernel matrix of each gamma, and each C starts from the solution of the last.
+
+    Parameters
+    ----------
+    Cs : int or array-like, default=5
+        Finite values of C, or their number, evenly spaced in the logarithm from 0.1 to 1000.
+    gammas : int or array-like, default=5
+        Values of gamma, or their number, evenly spaced in the logarithm from 1/16 to 16 times
+        ``"scale"``. A list may hold ``"scale"`` and ``"auto"``, which are taken from all rows.
+        Kernels that have no gamma ignore it.
+    cv : int, splitter or iterable of splits, default=5
+        A number gives stratified folds.
+    scoring : str, callable or None, default=None
+        None is accuracy. Scores are weighted by ``sample_weight``.
+    kernel, degree, coef0, shrinking, probability, tol, cache_size, class_weight, max_iter
+        As for ``KernelSVM``.
+    decision_function_shape, break_ties, solver, random_state, verbose
+        As for ``KernelSVM``.
+    time_limit : float or None, default=None
+        Seconds for the whole fit. The folds may use four fifths of them.
+
+    Attributes
+    ----------
+    C_, gamma_ : float
+        The choice. Ties go to the smaller C, and then to the smaller gamma. ``gamma_`` is NaN for
+        a kernel that has none.
+    Cs_ : ndarray of shape (n_Cs,)
+    gammas_ : ndarray of shape (n_gammas,)
+        Distinct, and in increasing order.
+    cv_scores_ : ndarray of shape (n_Cs, n_gammas, n_folds)
+        Higher is better. NaN where a fold has no weight on one side, or was not reached in time.
+    certificate_ : Certificate
+        Of the final fit on all rows, as are the other attributes of ``KernelSVM``, which this
+        estimator has too.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sklearn_mathprog import KernelSVMCV
+    >>> X, y = make_moons(300, noise=0.1, random_state=0)
+    >>> model = KernelSVMCV(Cs=[1, 10], gammas=[0.01, 3]).fit(X, y)
+    >>> model.gamma_, model.cv_scores_.shape
+    (3.0, (2, 2, 5))
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = 5,
+        gammas: Any = 5,
+        cv: Any = 5,
+        scoring: Any = None,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        solver: str = "auto",
+        time_limit: float | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.Cs = Cs
+        self.gammas = gammas
+        self.cv = cv
+        self.scoring = scoring
+        self.kernel = kernel
+        self.degree = degree
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.solver = solver
+        self.time_limit = time_limit
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @whole_fit
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Choose C and gamma, and fit all rows with them."""
+        budget = self._start_budget()
+        self._check_parameters()
+        training = Training.read(self, X, y, sample_weight)
+        self.Cs_, gammas = _read_Cs(self.Cs), _read_gammas(self.gammas, training)
+        self.gammas_ = gammas if training.uses_gamma else np.array([np.nan])
+        with Crew() as crew:
+            settings = self._settings(budget, crew)
+            search = _Search(self, training, sample_weight, settings)
+            self.cv_scores_ = np.stack([search.scores(gamma) for gamma in gammas], axis=1)
+            c, g = _best(self.cv_scores_, search.cut_short)
+            self.C_, self.gamma_ = float(self.Cs_[c]), float(self.gammas_[g])
+            inner = self._fit_at(training, self.C_, float(gammas[g]), settings)
+        self._conclude(self.certificate_, budget, self._advice(), search.certificates + inner)
+        return self
+
+    def formulate(self, X: Data, y: Data, sample_weight: Data = None) -> Program:
+        """The dual QP of the final fit. It runs the cross-validation to learn C and gamma."""
+        fitted = clone(self).fit(X, y, sample_weight)
+        return self._at(fitted.C_, fitted._gamma).formulate(X, y, sample_weight)
+
+    def _at(self, C: float, gamma: float) -> KernelSVM:
+        own = ("Cs", "gammas", "cv", "scoring")
+        shared = {name: value for name, value in self.get_params(False).items() if name not in own}
+        return KernelSVM(C=C, gamma=gamma, **shared)
+
+
+class _Search:
+    """The folds of one fit, and their scores."""
+
+    def __init__(
+        self, owner: KernelSVMCV, training: Training, sample_weight: Data, settings: Settings
+    ) -> None:
+        self._owner, self._training, self._progress = owner, training, settings.budget
+        self._weighted = sample_weight is not None
+        self._weight = read_sample_weight(sample_weight, len(training.labels))
+        self._settings = replace(
+            settings, budget=Budget(_FOLDS_TIME_SHARE * settings.budget.remaining())
+        )
+        self._scorer = None if owner.scoring is None else check_scoring(owner, owner.scoring)
+        splitter = check_cv(owner.cv, training.labels, classifier=True)
+        self._splits = list(splitter.split(training.given, training.labels))
+        self._Cs: list[float] = owner.Cs_.tolist()
+        self.certificates: list[Certificate] = []
+        self.cut_short = False
+
+    def scores(self, gamma: float) -> Floats:
+        """The score of each C in each fold."""
+        scores, settings = np.full((len(self._Cs), len(self._splits)), np.nan), self._settings
+        gram = None
+        for folds in self._batches():
+            gram = gram or self._owner._gram(self._training, self._Cs, gamma, settings.crew).shared(
+                settings.memory
+            )
+            problems = [problem for fold in folds for problem in fold.problems]
+            paths = iter(solve_all(gram, problems, self._Cs, settings))
+            for fold in folds:
+                by_C = zip(*(next(paths) for _ in fold.problems), strict=False)
+                for c, fits in enumerate(by_C):
+                    if not self._is_late():
+                        scores[c, fold.number] = self._score(gram, fold, self._Cs[c], gamma, fits)
+        return scores
+
+    def _is_late(self) -> bool:
+        if not self.cut_short and self._settings.budget.expired():
+            self.cut_short = True
+            self.certificates.append(Certificate("time_limit", np.inf, 0.0, 1.0, None, "SMO"))
+        return self.cut_short
+
+    def _batches(self) -> Iterator[list[_Fold]]:
+        """Enough folds at a time to keep the threads busy."""
+        batch: list[_Fold] = []
+        for number in range(len(self._splits)):
+            if self._is_late():
+                return
+            batch += self._fold(number)
+            last = number == len(self._splits) - 1
+            if batch and (last or len(batch) * len(batch[0].problems) >= _PROBLEMS_AT_ONCE):
+                yield batch
+                batch = []
+
+    def _fold(self, number: int) -> list[_Fold]:
+        """The fold, unless one of its sides has no weight."""
+        rows, positions = self._training.rows, np.arange(len(self._weight))
+        train, test = (positions[side] for side in self._splits[number])
+        test = test[self._weight[test] > 0]
+        given = rows.given_weight * np.bincount(train, minlength=len(positions))
+        used = given.nonzero()[0]
+        if not (len(used) and len(test)):
+            return []
+        weight = np.bincount(rows.place[used], given[used], len(rows.y))
+        factors = rows.class_weight
+        if isinstance(self._owner.class_weight, str):
+            totals = np.bincount(rows.y[rows.place[used]], given[used], len(factors))
+            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, np.inf)
+        problems = pair_problems(rows.y, weight * factors[rows.y], len(factors), self._Cs[0])
+        return [_Fold(number, given, weight, factors, problems, test)]
+
+    def _score(
+        self, gram: Gram, fold: _Fold, C: float, gamma: float, fits: Sequence[DualFit]
+    ) -> float:
+        training, model = self._training, self._owner._at(C, gamma)
+        model._keep(training, fold.given_weight, fold.class_weight, gamma, fold.problems, fits)
+        if hasattr(self._owner, "n_features_in_"):
+            model.n_features_in_ = self._owner.n_features_in_
+        if hasattr(self._owner, "feature_names_in_") and callable(model.kernel):
+            model.feature_names_in_ = self._owner.feature_names_in_
+        certificate = model.certificate_
+        self.certificates.append(certificate)
+        stage = f"C {C:.3g}, gamma {gamma:.3g}, fold {fold.number + 1}"
+        self._progress.report(stage, certificate.objective, certificate.bound)
+
+        X, y = take(training.given, fold.test), training.labels[fold.test]
+        weight = self._weight[fold.test]
+        if self._scorer is None:
+            return float(weight @ (model.predict(X) == y) / weight.sum())
+        if model.probability:
+            problems = [replace(problem, C=C) for problem in fold.problems]
+            self.certificates += model._calibrate(
+                gram, problems, training, fold.weight, self._settings
+            )
+        return self._scorer(model, X, y, **({"sample_weight": weight} if self._weighted else {}))
+
+
+def _read_grid(
+    name: str, grid: Any, spaced: Callable[[int], Floats], number: Callable[[Any], float]
+) -> Floats:
+    if isinstance(grid, Integral):
+        check_int(name, grid, 1)
+        return spaced(int(grid))
+    if isinstance(grid, str) or not np.iterable(grid) or not (values := list(grid)):
+        raise ValueError(f"{name} must be a count, or a list of at least one value; got {grid!r}.")
+    return np.unique([number(value) for value in values])
+
+
+def _read_Cs(Cs: Any) -> Floats:
+    def number(C: Any) -> float:
+        check_real("Each of Cs", C, open_low=True)
+        return float(C)
+
+    return _read_grid("Cs", Cs, lambda n: np.logspace(-1, 3, n) if n > 1 else np.ones(1), number)
+
+
+def _read_gammas(gammas: Any, training: Training) -> Floats:
+    def spaced(count: int) -> Floats:
+        return training.gamma("scale") * 16 ** (np.linspace(-1, 1, count) * (count > 1))
+
+    def number(gamma: Any) -> float:
+        check_real("Each of gammas", gamma, also=["scale", "auto"])
+        return training.gamma(gamma)
+
+    values = _read_grid("gammas", gammas, spaced, number)
+    return values if training.uses_gamma else np.ones(1)
+
+
+def _best(scores: Floats, cut_short: bool) -> tuple[int, int]:
+    """The first of the best cells, among those with most folds. With none in time, the middle."""
+    counts = (~np.isnan(scores)).sum(axis=2)
+    if not counts.any():
+        if cut_short:
+            return (len(counts) - 1) // 2, (counts.shape[1] - 1) // 2
+        raise ValueError(
+            "No fold of cv gave a score. Each needs positive sample_weight on both sides, and "
+            "enough validation rows for scoring."
+        )
+    totals = np.where(counts == counts.max(), np.nansum(scores, axis=2), -np.inf)
+    return divmod(int(np.argmax(totals >= totals.max() - 1e-10 * abs(totals.max()))), len(counts.T))

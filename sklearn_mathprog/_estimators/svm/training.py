@@ -1,0 +1,206 @@
+"""Training data as the solvers of the dual see it: labelled rows, and their kernel matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from ..._crew import Crew
+from ..._programs.svm.dense_gram import DenseGram
+from ..._programs.svm.gram import EPS, FormulaGram, Gram, LinearGram, StoredGram, TiledGram
+from ..._programs.svm.kernel import LARGEST_VALUE, Kernel, squared_norms
+from ..._typing import Data, Floats, Ints, Matrix
+from ..inputs import read_classes, read_sample_weight, read_training_data
+from ..rows import LabelledRows, merge_rows
+
+_ASYMMETRY = 1e-5
+_DIAGONAL_TILE = 64
+_CALLABLE_COST = 30.0
+
+
+@dataclass(frozen=True)
+class Training:
+    """`given` and `labels` are the caller's X and y, checked.
+
+    For a kernel with a formula, `rows` are distinct and canonical. Otherwise they are the caller's
+    own, of any weight, and ``rows.X`` is `given`.
+    """
+
+    kernel: str | Callable[[Data, Data], Data]
+    given: Data
+    labels: Floats
+    rows: LabelledRows
+
+    @classmethod
+    def read(cls, estimator: Any, X: Data, y: Data, sample_weight: Data) -> "Training":
+        kernel = estimator.kernel
+        if callable(kernel):
+            X, y, weight = _read_items(estimator, X, y, sample_weight)
+        else:
+            X, y, weight = read_training_data(estimator, X, y, sample_weight, numeric_target=False)
+        classes, codes, factors = read_classes(y, weight, estimator.class_weight)
+        weight = weight * (factors[codes] > 0)
+        if callable(kernel) or kernel == "precomputed":
+            X = X if callable(kernel) else _checked_square(X)
+            same = np.arange(len(y))
+            rows = LabelledRows(X, codes, weight, same, same, weight, classes, factors)
+        else:
+            merged = merge_rows(X, codes, weight)
+            rows = LabelledRows(**vars(merged), classes=classes, class_weight=factors)
+        return cls(kernel, X, y, rows)
+
+    @property
+    def has_formula(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel != "precomputed"
+
+    @property
+    def uses_gamma(self) -> bool:
+        return self.has_formula and self.kernel != "linear"
+
+    def gamma(self, gamma: str | float) -> float:
+        """The number that SVC's words stand for, with the variance weighted."""
+        if not self.uses_gamma:
+            return 1.0
+        if not isinstance(gamma, str):
+            return float(gamma)
+        n_columns = self.rows.X.shape[1]
+        variance = _variance(self.rows.X, self.rows.weight) if gamma == "scale" else 1.0
+        if variance == 0:
+            return 1.0
+        if not 1e-300 < variance < 1e300:
+            raise ValueError("gamma='scale' overflows on this X. Scale the features.")
+        return 1 / (n_columns * variance)
+
+    def gram(self, formula: Kernel | None, accuracy: float, crew: Crew) -> Gram:
+        """`accuracy` is the error in a kernel value that is harmless."""
+        X = self.rows.X
+        if callable(self.kernel):
+            return _callable_gram(self.kernel, X, len(self.labels), crew)
+        if formula is None:
+            size = _sizes(X.diagonal())
+            return StoredGram(X, size, EPS * size, None, crew)
+        if formula.name == "linear":
+            return LinearGram(X, crew)
+        if sparse.issparse(X):
+            return FormulaGram(formula, X, crew)
+        return DenseGram(formula, X, accuracy, crew)
+
+    def has_contradiction(self) -> bool:
+        """Whether equal rows have different labels."""
+        rows = self.rows
+        if not self.has_formula:
+            return False
+        return len(merge_rows(rows.X, np.zeros_like(rows.y), rows.weight).y) < len(rows.y)
+
+
+def formula_of(kernel: Any, gamma: float, coef0: float, degree: int) -> Kernel | None:
+    """The kernel with those of the parameters that it has."""
+    if callable(kernel) or kernel == "precomputed":
+        return None
+    return Kernel(
+        kernel,
+        gamma,
+        float(coef0) if kernel in ("poly", "sigmoid") else 0.0,
+        int(degree) if kernel == "poly" else 1,
+    )
+
+
+def as_items(X: Data) -> Data:
+    """What a callable kernel gets: X as it came, in a form that `take` can index."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    if not hasattr(X, "__len__") or isinstance(X, str):
+        raise ValueError(f"X must be a sequence of rows; got {type(X).__name__}.")
+    if count_items(X) == 0:
+        raise ValueError("X has 0 samples, and at least 1 is required.")
+    return X
+
+
+def count_items(X: Data) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take(X: Data, positions: Ints) -> Data:
+    if hasattr(X, "iloc"):
+        return X.iloc[positions]
+    return X[positions] if hasattr(X, "shape") else [X[at] for at in positions.tolist()]
+
+
+def call_kernel(kernel: Callable[[Data, Data], Data], A: Data, B: Data) -> Floats:
+    values = kernel(A, B)
+    values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)
+    shape = count_items(A), count_items(B)
+    if values.shape != shape:
+        raise ValueError(f"kernel returned shape {values.shape} where {shape} was expected.")
+    if not np.abs(values).max(initial=0.0) <= LARGEST_VALUE:
+        raise ValueError("kernel returned NaN, or overflowed. Check X, and scale the features.")
+    return values
+
+
+def _read_items(estimator: Any, X: Data, y: Data, weight: Data) -> tuple[Data, Floats, Floats]:
+    X, y = validate_data(estimator, as_items(X), y, skip_check_array=True)
+    y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+    check_consistent_length(X, y)
+    try:
+        check_classification_targets(y)
+    except TypeError as error:
+        raise ValueError(f"The labels in y are missing or of mixed types: {error}") from error
+    return X, y, read_sample_weight(weight, len(y))
+
+
+def _checked_square(K: Matrix) -> Floats:
+    if K.shape[0] != K.shape[1]:
+        raise ValueError(f"A precomputed kernel must be a square matrix; X has shape {K.shape}.")
+    if sparse.issparse(K):
+        raise ValueError("A precomputed kernel must be dense, not sparse. Pass X.toarray().")
+    if not max(K.max(), -K.min()) <= LARGEST_VALUE:
+        raise ValueError(f"The precomputed kernel overflows: its limit is {LARGEST_VALUE:g}.")
+    _check_symmetry(K)
+    return K
+
+
+def _check_symmetry(K: Floats) -> None:
+    """Compare the products of one irregular vector from the left and from the right."""
+    probe = np.sin(np.arange(1.0, len(K) + 1) ** 2)
+    left, right = probe @ K, K @ probe
+    scale = np.abs(left).max() + np.abs(K.diagonal()).max()
+    if np.abs(left - right).max() > _ASYMMETRY * scale:
+        raise ValueError("The kernel matrix must be symmetric. Use (K + K.T) / 2.")
+
+
+def _sizes(diagonal: Floats) -> Floats:
+    return np.sqrt(np.abs(diagonal))
+
+
+def _callable_gram(kernel: Callable[[Data, Data], Data], X: Data, count: int, crew: Crew) -> Gram:
+    def values(sources: Ints, targets: Ints) -> Floats:
+        return call_kernel(kernel, take(X, sources), take(X, targets))
+
+    diagonal = np.empty(count)
+    for first in range(0, count, _DIAGONAL_TILE):
+        rows = np.arange(first, min(first + _DIAGONAL_TILE, count))
+        tile = values(rows, rows)
+        _check_symmetry(tile)
+        diagonal[rows] = tile.diagonal()
+    size = _sizes(diagonal)
+    return TiledGram(values, size, EPS * size, _CALLABLE_COST, None, crew, threads=1)
+
+
+def _variance(X: Matrix, weight: Floats) -> float:
+    """Of all cells of X, with rows weighted."""
+    share, n_columns = weight / weight.sum(), X.shape[1]
+    if X.max() == X.min():
+        return 0.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = float((share @ X).mean())
+        if sparse.issparse(X):
+            centred = sparse.csr_array((X.data - mean, X.indices, X.indptr), shape=X.shape)
+            squares = squared_norms(centred) + (n_columns - np.diff(X.indptr)) * mean * mean
+        else:
+            squares = squared_norms(X - mean)
+        return max(float(share @ squares) / n_columns, 1e-320)

@@ -1,0 +1,1 @@
+"""Kernels, their matrices, and the dual QP of the support vector machine."""

@@ -1,0 +1,241 @@
+"""The dual QP of a two-class support vector machine, in the signed coefficients a_i = t_i alpha_i.
+
+::
+
+    maximise    t.a - a.K.a / 2
+    subject to  sum(a) = 0,  0 <= t_i a_i <= C c_i
+
+The gradient ``r = t - K a`` is called the residual. Row i's score is ``t_i - r_i + b``.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._certificate import Certificate, InfeasibleError, Status, certify, is_finished
+from ..._limits import check_memory
+from ..._typing import Floats, Ints, Mask
+from ..builder import ProgramBuilder, numbered
+from ..program import Program
+from .gram import Gram
+
+REACH = 1e13
+"""A term ``a_i K_ii`` above this has a rounding error near a thousandth of the margin."""
+
+# Hulls whose squared distance is below this share of their squared size meet, up to rounding.
+_TOUCHING = 1e-12
+_EXPLICIT_BYTES_PER_VALUE = 100
+_ASSUMED = "the kernel is assumed positive semidefinite"
+
+
+@dataclass(frozen=True)
+class DualFit:
+    """A solved problem. `plane` is the weight vector, for the linear kernel alone."""
+
+    coef: Floats
+    intercept: float
+    certificate: Certificate
+    iterations: int
+    plane: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Box:
+    """The ends of the signed coefficients."""
+
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def between_zero_and(cls, ends: Floats) -> "Box":
+        return cls(np.minimum(ends, 0.0), np.maximum(ends, 0.0))
+
+    def extremes(self, coef: Floats, residual: Floats) -> tuple[float, float]:
+        """The largest residual of a row that can rise, and the least of one that can fall."""
+        return (
+            float(np.where(coef < self.upper, residual, -np.inf).max()),
+            float(np.where(coef > self.lower, residual, np.inf).min()),
+        )
+
+    def violation(self, coef: Floats, residual: Floats) -> float:
+        """What `tol` limits. It is at most 0 at the optimum."""
+        top, bottom = self.extremes(coef, residual)
+        return top - bottom
+
+    def free(self, coef: Floats) -> Mask:
+        return (self.lower < coef) & (coef < self.upper)
+
+    def intercept(self, coef: Floats, residual: Floats) -> float:
+        """The mean residual of the free rows, or else the middle of the room that it has."""
+        free = residual[self.free(coef)]
+        return (
+            float(free.sum() / len(free)) if len(free) else sum(self.extremes(coef, residual)) / 2
+        )
+
+    def gap(self, coef: Floats, residual: Floats) -> float:
+        """The primal less the dual value, as a sum with a term for each row."""
+        pull = residual - self.intercept(coef, residual)
+        return float(pull @ (np.where(pull > 0, self.upper, self.lower) - coef))
+
+    def snapped(self, coef: Floats, pull: Floats, total: float = 0.0) -> Floats:
+        """A feasible point: rows that `pull` would take past an end go exactly to that end.
+
+        Those with most room, and free ones first, then restore ``sum(coef) = total``.
+        """
+        coef = np.where(coef + pull <= self.lower, self.lower, coef)
+        coef = np.where(coef + pull >= self.upper, self.upper, coef).clip(self.lower, self.upper)
+        excess, free = coef.sum() - total, self.free(coef)
+        if not free.any() and abs(excess) <= 1e-15 * np.abs(coef).sum():
+            return coef
+        end = self.lower if excess > 0 else self.upper
+        room = np.abs(end - coef)
+        order = np.lexsort((-room, ~free))
+        emptied = min(int(np.searchsorted(np.cumsum(room[order]), abs(excess))), len(order) - 1)
+        coef[order[:emptied]] = end[order[:emptied]]
+        coef[order[emptied]] -= coef.sum() - total
+        return coef.clip(self.lower, self.upper)
+
+
+@dataclass(frozen=True)
+class TwoClasses:
+    """Some rows of a data set, with their signs t and costs c. An infinite C is the hard margin."""
+
+    rows: Ints
+    signs: Floats
+    cost: Floats
+    C: float
+
+    @property
+    def hard(self) -> bool:
+        return math.isinf(self.C)
+
+    @cached_property
+    def ends(self) -> Floats:
+        """The coefficient of each row if it is inside the margin."""
+        return self.signs * self.cost * self.C
+
+    @cached_property
+    def box(self) -> Box:
+        return Box.between_zero_and(self.ends)
+
+    def reachable_box(self, gram: Gram) -> Box:
+        """The box for a solver. The hard margin gets ends too, where rounding takes over."""
+        if not self.hard:
+            return self.box
+        return Box.between_zero_and(self.signs * REACH / positive(gram.size[self.rows] ** 2))
+
+    def selected(self, which: Ints) -> "TwoClasses":
+        """Some of the rows, by their positions or by a mask."""
+        return TwoClasses(self.rows[which], self.signs[which], self.cost[which], self.C)
+
+    def refuse_overlap(self, gram: Gram, coef: Floats, residual: Floats) -> None:
+        """Raise if w is zero up to rounding: the coefficients name a point in both hulls."""
+        extent = float(np.abs(coef) @ gram.size[self.rows]) ** 2
+        if coef.any() and abs(coef @ (self.signs - residual)) <= _TOUCHING * extent:
+            raise_overlap()
+
+    def program(self, gram: Gram, labels: Ints) -> Program:
+        """The explicit QP, in the unsigned ``alpha_<label>``."""
+        check_memory(
+            f"The explicit dual of {len(self.rows):,} rows",
+            _EXPLICIT_BYTES_PER_VALUE * len(self.rows) ** 2,
+            "Use fewer rows, or fit with solver='auto', which never forms it.",
+        )
+        builder = ProgramBuilder()
+        alpha = builder.variables(
+            numbered("alpha", labels), cost=1.0, lower=0.0, upper=self.cost * self.C
+        )
+        builder.rows((self.signs[None, :], alpha), lower=0.0, upper=0.0)
+        signed = gram.square(self.rows) * np.outer(self.signs, self.signs)
+        builder.quadratic((signed + signed.T) / -2, alpha)
+        return builder.build("maximize")
+
+    def primal(self, squared_norm: float, scores: Floats) -> float:
+        """``|w|^2 / 2 + C sum c hinge``, or ``|w|^2 / (2 m^2)`` for the least margin m."""
+        margins = self.signs * scores
+        if self.hard:
+            least = float(margins.min())
+            return squared_norm / 2 / least / least if least > 0 else np.inf
+        return squared_norm / 2 + self.C * float(self.cost @ np.maximum(1 - margins, 0.0))
+
+    def certificate(
+        self, objective: float, bound: float, status: Status, solver: str, scope: str | None = None
+    ) -> Certificate:
+        """The gap is as measured, and the status comes from the optimality conditions."""
+        if objective == np.inf and self.hard:
+            remedy = {"time_limit": "Raise time_limit", "iteration_limit": "Raise max_iter"}
+            raise RuntimeError(
+                f"With C=inf, the fit stopped with status {status!r} before it separated the "
+                f"classes. {remedy.get(status, 'Scale the features')}, or use a finite C."
+            )
+        positives = float(self.cost @ (self.signs > 0))
+        constant = 0.0 if self.hard else 2 * self.C * min(positives, self.cost.sum() - positives)
+        # With a huge C the constant model's objective would make any gap look like rounding.
+        measured = certify(
+            objective=objective,
+            bound=min(bound, objective),
+            baseline=min(constant, 1e3 * abs(objective)),
+            solver=solver,
+            scope=scope,
+        )
+        return replace(measured, status=status)
+
+    def judged(
+        self,
+        gram: Gram,
+        coef: Floats,
+        residual: Floats,
+        *,
+        tol: float,
+        stopped: Status,
+        solver: str,
+        iterations: int,
+        indefinite: bool = False,
+    ) -> DualFit:
+        """Decode and certify a feasible point. `stopped` is the status if it is not optimal."""
+        box, size = self.box, gram.size[self.rows]
+        scores = self.signs - residual
+        squared_norm, alpha_sum = float(coef @ scores), float(coef @ self.signs)
+        extent = float(np.abs(coef) @ size) ** 2
+        convex = not (gram.semidefinite is False or indefinite)
+        if gram.semidefinite is None and squared_norm < -1e-9 * extent:
+            convex = False
+        if self.hard and convex:
+            self.refuse_overlap(gram, coef, residual)
+
+        intercept = box.intercept(coef, residual)
+        noise = rounding_noise(gram, self.rows, coef)
+        optimal = noise <= tol and box.violation(coef, residual) <= tol
+        finished: Status = "optimal" if convex else "feasible"
+        missed: Status = "inaccurate" if is_finished(stopped) else stopped
+        if gram.semidefinite:
+            squared_norm = max(squared_norm, 0.0)
+        bound = alpha_sum - squared_norm / 2 - noise * float(np.sqrt(coef @ coef))
+        certificate = self.certificate(
+            self.primal(squared_norm, scores + intercept),
+            bound if convex else 0.0,
+            finished if optimal else missed,
+            solver,
+            _ASSUMED if convex and gram.semidefinite is None else None,
+        )
+        return DualFit(coef, intercept, certificate, iterations)
+
+
+def rounding_noise(gram: Gram, rows: Ints, coef: Floats) -> float:
+    """The likely rounding error in a support vector's residual: independent errors in its terms."""
+    terms = coef * gram.size[rows]
+    return 4 * float(gram.error[rows[coef != 0]].max(initial=0.0) * np.sqrt(terms @ terms))
+
+
+def positive(diagonal: Floats) -> Floats:
+    """The diagonal of a kernel matrix, raised where it is too small to divide by."""
+    return np.maximum(diagonal, 1e-12 * diagonal.max() if diagonal.max() > 0 else 1.0)
+
+
+def raise_overlap() -> None:
+    raise InfeasibleError(
+        "C=inf needs separable classes, but under this kernel their convex hulls meet, up to "
+        "rounding. Use a finite C."
+    )

@@ -1,0 +1,92 @@
+"""Decision values of new rows, from support vectors in SVC's one-against-one layout."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from ..._crew import Crew
+from ..._typing import Floats, Ints, Matrix
+from .dense_gram import DenseGram
+from .kernel import Kernel, dense_column_centres, shifted
+
+Values = Callable[[slice], Floats]
+"""The kernel between a range of support vectors (down) and some new rows (across)."""
+
+_ACROSS, _DOWN = 256, 512
+_WORTH_SHARING = 2e5
+_ACCURACY = 1e-10
+_SPARSE_CELLS, _SPARSE_DENSITY = 20_000, 0.1
+
+
+class Expansion:
+    """`coef` is ``dual_coef_``, whose columns are grouped by class in runs of `counts`.
+
+    In the pair of classes i < j, those of class i have their coefficients in row j - 1, and those
+    of class j in row i.
+    """
+
+    def __init__(self, coef: Floats, counts: Ints, intercept: Floats, crew: Crew) -> None:
+        self._coef, self._intercept, self._crew = coef, intercept, crew
+        self._starts = np.concatenate([[0], np.cumsum(counts)])
+        self._first, self._second = np.triu_indices(len(counts), 1)
+
+    def each_strip(
+        self,
+        count: int,
+        strip: Callable[[slice], Floats],
+        use: Callable[[Floats], Floats],
+        alone: bool,
+    ) -> Floats:
+        """Join ``use(strip(rows))`` over `count` rows, so that all values never exist at once."""
+        strips = [slice(first, first + _ACROSS) for first in range(0, count, _ACROSS)]
+        most = 1 if alone or count * self._coef.shape[1] < _WORTH_SHARING else len(strips)
+        return np.concatenate(self._crew.map(lambda rows: use(strip(rows)), strips, most))
+
+    def summed(self, values: Values, count: int) -> Floats:
+        """The decision values of `count` rows, with a column for each pair."""
+        starts = self._starts
+        sums = np.zeros((len(starts) - 1, len(self._coef), count))
+        for code, total in enumerate(sums):
+            for top in range(starts[code], starts[code + 1], _DOWN):
+                self._crew.check()
+                down = slice(top, min(top + _DOWN, starts[code + 1]))
+                total += self._coef[:, down] @ values(down)[:, :count]
+        pairs = sums[self._first, self._second - 1] + sums[self._second, self._first]
+        return pairs.T + self._intercept
+
+    def of_formula(self, kernel: Kernel, vectors: Matrix, X: Matrix) -> Callable[[slice], Floats]:
+        """The decision values of a range of the rows of X."""
+        kernel.sizes(X)
+        cells = vectors.shape[0] * vectors.shape[1]
+        stored = vectors.nnz if sparse.issparse(vectors) else np.count_nonzero(vectors)
+        if cells == 0 or (cells > _SPARSE_CELLS and stored < _SPARSE_DENSITY * cells):
+            return self._of_sparse(kernel, sparse.csr_array(vectors), X)
+        accuracy = _ACCURACY / max(float(np.sqrt(np.vdot(self._coef, self._coef))), 1.0)
+        gram = DenseGram(kernel, _dense(vectors), accuracy, self._crew)
+        sources = np.arange(vectors.shape[0])
+
+        def strip(rows: slice) -> Floats:
+            part = _dense(X[rows])
+            panels = gram.panels(part)
+            if len(self._coef) > 1:
+                return self.summed(lambda down: gram.values(sources[down], panels), len(part))
+            return (
+                gram.product(panels, len(part), sources, self._coef[0])[:, None] + self._intercept
+            )
+
+        return strip
+
+    def _of_sparse(self, kernel: Kernel, vectors: Matrix, X: Matrix) -> Callable[[slice], Floats]:
+        centres = dense_column_centres(vectors) * (kernel.name == "rbf")
+        vectors = shifted(vectors, centres)
+
+        def strip(rows: slice) -> Floats:
+            part = shifted(sparse.csr_array(X[rows]), centres)
+            return self.summed(lambda down: kernel.matrix(vectors[down], part), part.shape[0])
+
+        return strip
+
+
+def _dense(X: Matrix) -> Floats:
+    return X.toarray() if sparse.issparse(X) else X

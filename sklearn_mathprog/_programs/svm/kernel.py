@@ -1,0 +1,94 @@
+"""The kernel functions that have a formula."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ..._typing import Floats, Matrix
+
+# Sums of many kernel values, times dual coefficients, must stay finite as well.
+LARGEST_VALUE = 1e150
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One of SVC's formulas.
+
+    ========  ==================================
+    linear    ``x.z``
+    poly      ``(gamma x.z + coef0)^degree``
+    rbf       ``exp(-gamma |x - z|^2)``
+    sigmoid   ``tanh(gamma x.z + coef0)``
+    ========  ==================================
+    """
+
+    name: str
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: int = 1
+
+    @property
+    def semidefinite(self) -> bool:
+        return self.name != "sigmoid" and not (self.name == "poly" and self.coef0 < 0)
+
+    def matrix(self, A: Matrix, B: Matrix) -> Floats:
+        """The value for each row of A with each row of B."""
+        values = A @ B.T
+        values = values.toarray() if sparse.issparse(values) else values
+        if self.name == "linear":
+            return values
+        if self.name == "rbf":
+            values *= 2
+            values -= squared_norms(A)[:, None]
+            values -= squared_norms(B)
+            np.minimum(values, 0.0, out=values)
+            values *= self.gamma
+            return np.exp(values, out=values)
+        values *= self.gamma
+        values += self.coef0
+        if self.name == "sigmoid":
+            return np.tanh(values, out=values)
+        return np.power(values, self.degree, out=values)
+
+    def sizes(self, X: Matrix) -> Floats:
+        """A size for each row, such that no value is above the product of its two rows' sizes.
+
+        It raises a ValueError where the values could overflow.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = self.gamma * squared_norms(X)
+            if self.name == "poly":
+                squares = (squares + abs(self.coef0)) ** self.degree
+            if not squares.max(initial=0.0) <= LARGEST_VALUE:
+                raise ValueError(
+                    f"The {self.name} kernel overflows on this X: it reaches {squares.max():.3g}, "
+                    f"and the limit is {LARGEST_VALUE:g}. Scale the features, or lower gamma or "
+                    "degree."
+                )
+        return np.ones(len(squares)) if self.name in ("rbf", "sigmoid") else np.sqrt(squares)
+
+
+def squared_norms(X: Matrix) -> Floats:
+    if not sparse.issparse(X):
+        return np.einsum("ij,ij->i", X, X)
+    squares = sparse.csr_array((X.data**2, X.indices, X.indptr), shape=X.shape)
+    return squares @ np.ones(X.shape[1])
+
+
+def dense_column_centres(X: Matrix) -> Floats:
+    """Means of the columns, but 0 where most of a sparse column is zero, to keep it sparse."""
+    means = np.ones(X.shape[0]) @ X / max(X.shape[0], 1)
+    if sparse.issparse(X):
+        means[2 * np.bincount(X.indices, minlength=X.shape[1]) <= X.shape[0]] = 0.0
+    return means
+
+
+def shifted(X: Matrix, centres: Floats) -> Matrix:
+    """``X - centres``, in the container of X."""
+    if not sparse.issparse(X):
+        return X - centres
+    if not centres.any():
+        return X
+    ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+    return sparse.csr_array(X - ones @ sparse.csr_array(centres[None, :]))

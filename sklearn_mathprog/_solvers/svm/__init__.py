@@ -1,0 +1,1 @@
+"""Solvers of the dual QP of the support vector machine."""
