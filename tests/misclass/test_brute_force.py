@@ -6,7 +6,7 @@ from hypothesis import given
 
 from sklearn_mathprog import InfeasibleError, MisclassMinimizer
 from sklearn_mathprog._estimators import misclass as estimator
-from sklearn_mathprog._search.misclass import exact
+from sklearn_mathprog._search.misclass import cones
 
 from .oracle import assert_honest, brute_force, small_problems
 
@@ -61,7 +61,7 @@ def test_enumeration_finds_the_optimum_by_itself(problem):
 @given(ANY_PROBLEM)
 def test_halving_cones_loses_no_optimum(problem):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(exact, "enumeration_work", lambda *_: np.inf)
+        patch.setattr(cones, "enumeration_work", lambda *_: np.inf)
         assert_proves_the_optimum(problem, fit_unaided)
 
 

@@ -17,8 +17,8 @@ from ..._typing import Floats, Ints, Mask
 from .system import System
 
 # Work is in visits to a row. A step in Python costs this many.
-_CALL_WORK = 40_000
-_SLICE_WORK = 5_000_000
+CALL_WORK = 25_000
+SLICE_WORK = 5_000_000
 
 
 class _Choice(NamedTuple):
@@ -38,10 +38,10 @@ class _Flat(NamedTuple):
     above: "tuple[_Flat, Floats] | None"
 
 
-def enumeration_work(n_rows: int, n_pivots: int, rank: int, ordered: bool) -> float:
+def enumeration_work(n_rows: int, rank: int, ordered: bool) -> float:
     count = math.comb if ordered else math.perm
-    flats, sweeps = (count(n_pivots, max(rank - k, 0)) for k in (3, 2))
-    return float(flats * _CALL_WORK + sweeps * n_rows)
+    flats, sweeps = (count(n_rows, max(rank - k, 0)) for k in (3, 2))
+    return float(flats * CALL_WORK + sweeps * n_rows)
 
 
 class Enumeration:
@@ -69,7 +69,7 @@ class Enumeration:
         )
 
     def _visit(self, flat: _Flat, last: int) -> Iterator[float]:
-        yield _CALL_WORK + 20 * len(flat.rows)
+        yield CALL_WORK + 20 * len(flat.rows)
         if not flat.choices:
             return
         if flat.rows.shape[1] <= 2 or not len(flat.rows):
@@ -77,7 +77,7 @@ class Enumeration:
             return
         # A cell is reached through its first facet. A tie needs planes that are not facets.
         pivots = np.flatnonzero(self.marked[flat.numbers] & (self.ties | (flat.numbers > last)))
-        size = _SLICE_WORK // len(flat.rows) + 1
+        size = SLICE_WORK // len(flat.rows) + 1
         for start in range(0, len(pivots), size):
             block = pivots[start : start + size]
             if flat.rows.shape[1] == 3:

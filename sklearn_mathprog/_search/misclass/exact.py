@@ -12,18 +12,20 @@ from ..._programs.misclass import ErrorMilp, FewestErrors, Plane
 from ..._programs.scaling import Scaling
 from ..._solvers.highs import solve_highs
 from ..._typing import Floats, Ints
-from .cones import mark_rows
+from .cones import find_cells
 from .convex import widen, widest_plane
-from .enumeration import Enumeration, enumeration_work
+from .enumeration import enumeration_work
 from .incumbent import Incumbent
 from .slices import Slice
 from .ties import settle_ties
 
 # Ranks count the intercept. Up to the first, enumeration has all the time. Up to the second it has
-# a fixed amount of work, in visits to a row, before the MILP takes over.
+# a fixed amount of work, in visits to a row, and then yields to the MILP if so few rows are wrong
+# that the MILP has a chance.
 _SURE_RANK = 5
 _HOPEFUL_RANK = 7
-_HOPEFUL_WORK = 6e8
+_HOPEFUL_WORK = 2e8
+_FEW_ERRORS = 25
 
 _MOST_SUPPORTS = 200_000
 _MOST_COLUMNS = 200
@@ -42,12 +44,13 @@ def prove(best: Incumbent, margin: float) -> str:
     rank = _largest_rank(best.problem)
     if rank <= _HOPEFUL_RANK:
         work = 0.0
+        may_yield = rank > _SURE_RANK and best.problem.wrong(best.plane).sum() <= _FEW_ERRORS
         for done in _enumerate(best, rank):
             work += done
             best.report("enumeration")
             if best.should_stop():
                 return "enumeration"
-            if rank > _SURE_RANK and work > _HOPEFUL_WORK:
+            if may_yield and work > _HOPEFUL_WORK:
                 break
         else:
             best.status = "inaccurate"  # It stands only if a cell was too thin to hold a plane.
@@ -105,7 +108,7 @@ def _enumerate(best: Incumbent, rank: float) -> Iterator[float]:
         return
     groups = problem.usable_groups.tolist()
     size, n_rows = min(problem.max_groups, len(groups)), len(problem.y)
-    plain = math.comb(len(groups), size) * enumeration_work(n_rows, n_rows, int(rank), True)
+    plain = math.comb(len(groups), size) * enumeration_work(n_rows, int(rank), True)
     rising = plain > _QUICK_WORK and len(groups) == size and not best.merit.shortfall
     for share in _RISING_SHARES if rising else [1.0]:
         proof = _Proof(best, share * best.cutoff)
@@ -137,19 +140,8 @@ class _Proof:
         if small.unavoidable.sum() >= self.cutoff:
             return
         part = _slice(small, np.arange(len(columns)))
-        system = part.system
-        n_rows, rank = system.rows.shape
-        marked = np.full(n_rows, rank <= 2)
-        if rank > 2:
-            unavoidable = np.zeros(n_rows)
-            unavoidable[: len(small.y)] = small.unavoidable[np.argsort(small.y, kind="stable")]
-            # Where ties abound, halving cones gains nothing, and it ends once it has cost as much.
-            left = enumeration_work(n_rows, n_rows, rank, small.fit_intercept)
-            for work in mark_rows(system, unavoidable, self.cutoff, marked):
-                yield work
-                if (left := left - work) < 0:
-                    marked[:] = True
-                    break
+        unavoidable = np.zeros(len(part.system.rows))
+        unavoidable[: len(small.y)] = small.unavoidable[np.argsort(small.y, kind="stable")]
 
         def found(point: Floats, errors: float) -> float:
             plane = part.plane(part.frame.basis @ point, point)
@@ -158,7 +150,7 @@ class _Proof:
                 self.unreached = min(self.unreached, errors)
             return self.cutoff
 
-        yield from Enumeration(system, marked, self.cutoff, found).run()
+        yield from find_cells(part.system, unavoidable, self.cutoff, found)
 
 
 def _realise(best: Incumbent, plane: Plane, errors: float) -> None:
