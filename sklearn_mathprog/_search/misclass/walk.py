@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from ..._jit import jit_reordered
+from ..._jit import jit, jit_reordered
 from ..._typing import Floats, Ints
 from .system import System
 
@@ -26,7 +26,8 @@ _STEPS_PER_TARGET = 5
 _NEAR = 0.03  # Wrong rows within this angle are about equally likely targets.
 _REACH = 10.0  # A line search turns back this many mean costs above the least count it has met.
 _SMALLEST_PIVOT = 1e-6
-_PENALTY_GROWTH = 1.03
+_GROWTH = 1.03
+_HOTTEST, _COOLEST = 1.0, 0.3
 
 # Crossings are binned by the leading bits of their distance: four bins an octave, up to 16.
 _BINS = 160
@@ -43,37 +44,41 @@ def walk(
 ) -> Floats:
     """The best point met within `radius` of the unit vector `start`, in its tangent plane."""
     tangent = np.linalg.qr(start[:, None], mode="complete")[0][:, 1:]
-    n_soft = system.starts[-1]
+    rows = system.rows @ tangent
+    (n_rows, n_free), n_soft = rows.shape, system.starts[-1]
     may_tie = system.weak & ties
     may_tie[n_soft:] = True
-    needed = np.where(may_tie, -TIE / 2, _MARGIN) * rng.uniform(1, 2, len(may_tie))
+    needed = np.where(may_tie, -TIE / 2, _MARGIN) * rng.uniform(1, 2, n_rows)
     unit = system.cost[:n_soft].mean()
     cost = system.cost / unit
-    coolest = 0.3 * np.sort(cost[:n_soft])[n_soft // 10]
-    free = tangent.shape[1]
-    best = np.zeros(free)
+    coolest = _COOLEST * min(np.sort(cost[:n_soft])[n_soft // 10], 1.0)
+    best, reals = np.zeros(n_free), np.zeros((4, n_rows + len(system.starts)))
     _anneal(
-        np.ascontiguousarray((system.rows @ tangent).T),
+        rows,
+        np.ascontiguousarray(rows.T),
         system.rows @ start - needed,
         cost,
         system.labels,
         system.starts,
         system.allowance / unit,
-        np.geomspace(1.0, min(coolest, 0.3), steps),
+        np.geomspace(_HOTTEST, coolest, steps),
         rng.random((steps, 3)),
         radius,
-        np.full(free, -1),
-        np.eye(free),
-        np.zeros((4, free)),
-        np.zeros((4, max(len(cost), len(system.starts)))),
-        np.zeros((4, max(len(cost), 2 * _BINS)), dtype=np.int32),
+        np.full(n_free, -1),
+        np.eye(n_free),
+        np.ones(n_free),
+        np.zeros(n_free),
         best,
+        reals,
+        reals[0].view(np.int64),
+        np.zeros((3, n_rows + 2 * _BINS), dtype=np.int32),
     )
     return start + tangent @ best
 
 
 @jit_reordered
 def _anneal(
+    rows: Floats,
     columns: Floats,
     slack: Floats,
     cost: Floats,
@@ -85,158 +90,237 @@ def _anneal(
     radius: float,
     tight: Ints,
     edges: Floats,
-    vectors: Floats,
-    reals: Floats,
-    links: Ints,
+    inward: Floats,
+    point: Floats,
     best: Floats,
+    reals: Floats,
+    distance_bits: Ints,
+    links: Ints,
 ) -> None:
-    """Row i holds while ``slack[i] >= 0``. Along ``edges[k]``, only ``tight[k]`` leaves zero."""
-    n_free, n_rows = columns.shape
-    n_soft, n_classes = starts[-1], len(allowance)
-    point, direction, entering = vectors[0], vectors[1], vectors[2]
-    rate, distance, energy, excess = reals[0], reals[1], reals[2], reals[3]
-    bins, heads, following, met = links[0], links[1], links[2], links[3]
-    bits = distance.view(np.int64)
+    """Row i holds while ``slack[i] >= 0``.
+
+    Along ``edges[k]`` all tight rows stay so but ``tight[k]``, whose slack has the sign of
+    ``inward[k]``. A walk starts at no vertex: there ``tight[k]`` is -1.
+    """
+    n_soft = starts[len(allowance)]
+    distance, rate, energy, excess = reals[0], reals[1], reals[2], reals[3]
+    heads, following, met = links[0], links[1], links[2]
     least_shortfall, least_errors, penalty = np.inf, np.inf, 1.0
-    target, patience = 0, 0
+    target, patience = np.int64(0), 0
     for step in range(len(temperatures)):
-        errors, shortfall = 0.0, 0.0
-        for k in range(n_classes):
-            lost = _lost(slack[starts[k] : starts[k + 1]], cost[starts[k] : starts[k + 1]])
-            excess[k] = lost - allowance[k]
-            errors += lost
-            shortfall += excess[k] if excess[k] > 0 else 0.0
+        errors, shortfall = _count(slack, cost, starts, allowance, excess)
         if shortfall < least_shortfall or (shortfall == least_shortfall and errors < least_errors):
             least_shortfall, least_errors = shortfall, errors
-            for j in range(n_free):
+            for j in range(len(point)):
                 best[j] = point[j]
         if errors == 0:
             return
         # The price of a shortfall follows the walk, and so keeps it at the edge of the allowances.
-        if shortfall > 0 and penalty < 1e9:
-            penalty *= _PENALTY_GROWTH
-        elif penalty > 0.1:
-            penalty /= _PENALTY_GROWTH
+        penalty *= _GROWTH if (shortfall > 0 and penalty < 1e9) or penalty < 0.1 else 1 / _GROWTH
 
         if patience == 0 or slack[target] >= 0:
-            target, patience = (
-                _draw_target(slack[:n_soft], energy, draws[step, 0]),
-                _STEPS_PER_TARGET,
-            )
-        patience -= 1
-        for j in range(n_free):
-            entering[j] = columns[j, target]
-        edge, steepest = int(draws[step, 1] * n_free), 1e-9
-        for k in range(n_free):
-            slope = _dot(edges[k], entering) / math.sqrt(_dot(edges[k], edges[k]))
-            if slope > steepest:
-                edge, steepest = k, slope
-        if steepest == 1e-9:
-            patience = 0  # The tight rows and the target cannot all hold.
-        released = tight[edge]
+            target = _draw_target(slack, n_soft, energy, draws[step, 0])
+            patience = _STEPS_PER_TARGET
+        edge, helps = _steepest_edge(edges, inward, tight, rows, target, draws[step, 1])
+        patience = patience - 1 if helps else 0
+        _find_crossings(columns, slack, n_soft, edges, edge, tight, rate, distance)
+        _bin_crossings(distance_bits, len(slack), heads, following)
+        along, half_chord = _chord(edges, edge, point, radius)
+        n_met, lowest = _go_outward(
+            slack, cost, labels, n_soft, tight[edge], along, half_chord, penalty,
+            distance, rate, excess, heads, following, met, energy,
+        )  # fmt: skip
+        at = _draw_vertex(energy, n_met, lowest, temperatures[step], draws[step, 2])
+        if at < n_met:
+            chosen = met[at]
+            _pivot(rows, slack, rate, point, edges, edge, chosen, distance[chosen])
+            tight[edge], inward[edge] = chosen, 1.0 if rate[chosen] > 0 else -1.0
 
-        released_rate = 1 / math.sqrt(_dot(edges[edge], edges[edge]))
-        for i in range(n_rows):
-            rate[i] = 0.0
-        for j in range(n_free):
-            direction[j] = edges[edge, j] * released_rate
-            _add(rate, direction[j], columns[j])
-        for i in range(n_soft, n_rows):
-            slack[i] = slack[i] if slack[i] > 1e-300 else 1e-300
-        for j in range(n_free):
-            if tight[j] >= 0:
-                rate[tight[j]] = 0.0
-        for i in range(n_rows):
-            distance[i] = -slack[i] / rate[i]
-        for i in range(n_rows):
-            level = ((bits[i] >> 50) & 8191) - _FIRST_BIN
-            level = 0 if level < 0 else _BINS - 1 if level >= _BINS else level
-            bins[i] = level + (_BINS if bits[i] < 0 else 0)
-        for at in range(2 * _BINS):
-            heads[at] = -1
-        for i in range(n_rows):
-            following[i] = heads[bins[i]]
-            heads[bins[i]] = i
 
-        # Go outward on each side, and sort only the bins that are reached.
-        along = _dot(direction, point)
-        half_chord = math.sqrt(abs(along * along + radius * radius - _dot(point, point)))
-        here = errors + penalty * shortfall
-        n_met, lowest = 0, here
-        for side in range(2):
-            if side == 1 and released >= n_soft:
-                break
-            end, now, first_met = half_chord + (2 * side - 1) * along, here, n_met
-            if side == 1 and released >= 0:
-                now += _charge(excess, labels[released], cost[released], penalty)
-            for at in range(side * _BINS, (side + 1) * _BINS - 1):
-                if heads[at] < 0:
-                    continue
-                n_sorted = _append_sorted(met, n_met, heads[at], following, distance)
-                while n_met < n_sorted and abs(distance[met[n_met]]) <= end:
-                    i, before = met[n_met], now
-                    if i < n_soft:
-                        change = -cost[i] if slack[i] < 0 else cost[i]
-                        now += _charge(excess, labels[i], change, penalty)
-                    count = now if now < before else before  # A tight row holds.
-                    energy[n_met] = count if abs(rate[i]) > _SMALLEST_PIVOT else 1e300
-                    lowest = energy[n_met] if energy[n_met] < lowest else lowest
-                    n_met += 1
-                    if i >= n_soft or now > lowest + _REACH + 2 * penalty:
-                        end = -1.0
-                if n_met < n_sorted or end < 0:
-                    break
-            for at in range(first_met, n_met):
-                i = met[at]
+@jit_reordered
+def _count(
+    slack: Floats, cost: Floats, starts: Ints, allowance: Floats, excess: Floats
+) -> tuple[float, float]:
+    """The errors and the shortfall. It fills `excess` with each class's errors less allowance."""
+    errors, shortfall = 0.0, 0.0
+    for k in range(len(allowance)):
+        lost = 0.0
+        for i in range(np.uint64(starts[k]), np.uint64(starts[k + 1])):
+            lost += cost[i] * (slack[i] < 0)
+        excess[k] = lost - allowance[k]
+        errors += lost
+        shortfall += excess[k] if excess[k] > 0 else 0.0
+    return errors, shortfall
+
+
+@jit_reordered
+def _draw_target(slack: Floats, n_soft: int, chances: Floats, draw: float) -> int:
+    total = 0.0
+    for i in range(n_soft):
+        chances[i] = (slack[i] < 0) / (_NEAR + abs(slack[i])) ** 2
+        total += chances[i]
+    return _draw(chances, n_soft, draw * total)
+
+
+@jit_reordered
+def _steepest_edge(
+    edges: Floats, inward: Floats, tight: Ints, rows: Floats, target: int, draw: float
+) -> tuple[int, bool]:
+    """The edge that raises the target fastest, made a unit vector, and whether there is one.
+
+    If not, the target and the tight rows cannot all hold, and any edge will do.
+    """
+    n_free = len(edges)
+    edge, steepest, square = 0, -np.inf, 1.0
+    for k in range(n_free):
+        slope, length = 0.0, 0.0
+        for j in range(n_free):
+            slope += edges[k, j] * rows[target, j]
+            length += edges[k, j] * edges[k, j]
+        slope = (abs(slope) if tight[k] < 0 else inward[k] * slope) / math.sqrt(length)
+        slope = slope if slope > 1e-9 else -abs(k + 0.5 - draw * n_free)
+        if slope > steepest:
+            edge, steepest, square = k, slope, length
+    factor, inward[edge] = inward[edge] / math.sqrt(square), 1.0
+    for j in range(n_free):
+        edges[edge, j] *= factor
+    return edge, steepest > 0
+
+
+@jit_reordered
+def _find_crossings(
+    columns: Floats,
+    slack: Floats,
+    n_soft: int,
+    edges: Floats,
+    edge: int,
+    tight: Ints,
+    rate: Floats,
+    distance: Floats,
+) -> None:
+    """How fast each slack changes along the edge, and where it is zero. Walls hold at the start."""
+    n_free, n_rows = columns.shape
+    for i in range(n_rows):
+        rate[i] = 0.0
+    for j in range(0, n_free, 3):  # Three columns a pass, padded with zeros.
+        k, m = j + (j + 1 < n_free), j + 2 * (j + 2 < n_free)
+        a, b, c = edges[edge, j], edges[edge, k] * (k > j), edges[edge, m] * (m > j)
+        for i in range(n_rows):
+            rate[i] += a * columns[j, i] + b * columns[k, i] + c * columns[m, i]
+    for i in range(n_rows):
+        distance[i] = -(slack[i] if i < n_soft or slack[i] > 0 else 1e-300) / rate[i]
+    for k in range(n_free):
+        if tight[k] >= 0:
+            distance[tight[k]] = np.inf
+            rate[tight[k]] *= k == edge
+
+
+@jit_reordered
+def _bin_crossings(distance_bits: Ints, n_rows: int, heads: Ints, following: Ints) -> None:
+    """Link the rows of each bin. The bins ahead come first, and each side's last is out of reach."""
+    for slot in range(2 * _BINS):
+        heads[slot] = -1
+    for i in range(n_rows):
+        level = ((distance_bits[i] >> 50) & 8191) - _FIRST_BIN
+        level = 0 if level < 0 else _BINS - 1 if level >= _BINS else level
+        at = np.uint64(level + _BINS * (distance_bits[i] < 0))
+        following[i], heads[at] = heads[at], i
+
+
+@jit
+def _chord(edges: Floats, edge: int, point: Floats, radius: float) -> tuple[float, float]:
+    """How far along its chord of the ball the point lies from the middle, and half its length."""
+    along, outside = 0.0, -radius * radius
+    for j in range(len(point)):
+        along += edges[edge, j] * point[j]
+        outside += point[j] * point[j]
+    return along, math.sqrt(abs(along * along - outside))
+
+
+@jit
+def _go_outward(
+    slack: Floats,
+    cost: Floats,
+    labels: Ints,
+    n_soft: int,
+    released: int,
+    along: float,
+    half_chord: float,
+    penalty: float,
+    distance: Floats,
+    rate: Floats,
+    excess: Floats,
+    heads: Ints,
+    following: Ints,
+    met: Ints,
+    energy: Floats,
+) -> tuple[int, float]:
+    """List the rows that are met on each side, with the change of the penalised count at each.
+
+    Only the bins that are reached are sorted. It returns the list's length and its least change.
+    """
+    n_met, lowest = np.int64(0), 0.0
+    for side in range(1 if released >= n_soft else 2):
+        end, now = half_chord + (2 * side - 1) * along, 0.0
+        for at in range(n_met):  # Come back from the first side.
+            if met[at] < n_soft:
+                excess[labels[met[at]]] += cost[met[at]] if slack[met[at]] < 0 else -cost[met[at]]
+        if side == 1 and released >= 0:
+            now = _charge(excess, labels[released], cost[released], penalty)
+        for slot in range(side * _BINS, (side + 1) * _BINS - 1):
+            if heads[slot] < 0:
+                continue
+            n_sorted = _append_sorted(met, n_met, heads[slot], following, distance)
+            while n_met < n_sorted and abs(distance[met[n_met]]) <= end:
+                i, before = met[n_met], now
                 if i < n_soft:
-                    excess[labels[i]] -= -cost[i] if slack[i] < 0 else cost[i]
+                    now += _charge(excess, labels[i], -cost[i] if slack[i] < 0 else cost[i], penalty)
+                change = now if now < before else before  # A tight row holds.
+                energy[n_met] = change if abs(rate[i]) > _SMALLEST_PIVOT else np.inf
+                lowest = energy[n_met] if energy[n_met] < lowest else lowest
+                n_met += 1
+                if i >= n_soft or now > lowest + _REACH + 2 * penalty:
+                    end = -1.0
+            if n_met < n_sorted or end < 0:
+                break
+    return n_met, lowest
 
-        # Staying is a thousand times less likely than a move to an equal count.
-        staying = 1e-3 * math.exp((lowest - here) / temperatures[step])
-        total = staying
-        for at in range(n_met):
-            exponent = (lowest - energy[at]) / temperatures[step]
-            total += math.exp(exponent) if exponent > -12 else 0.0
-            energy[at] = total
-        if draws[step, 2] * total <= staying:
-            continue
-        chosen = met[_first_reaching(energy[:n_met], draws[step, 2] * total)]
 
-        length = distance[chosen]
-        _add(slack, length, rate)
-        _add(point, length, direction)
-        if released >= 0:
-            slack[released] = length * released_rate
-        slack[chosen], tight[edge] = 0.0, chosen
-        for j in range(n_free):
-            direction[j] /= rate[chosen]
-            entering[j] = columns[j, chosen]
-        for k in range(n_free):
-            _add(edges[k], -_dot(edges[k], entering), direction)
-        for j in range(n_free):
-            edges[edge, j] = direction[j]
+@jit
+def _draw_vertex(energy: Floats, n_met: int, lowest: float, temperature: float, draw: float) -> int:
+    """A position in the list by its Boltzmann weight. `n_met` means staying, which is made rare."""
+    energy[n_met], total = 7 * temperature, 0.0
+    for at in range(n_met + 1):
+        exponent = (lowest - energy[at]) / temperature
+        energy[at] = math.exp(exponent) if exponent > -9 else 0.0
+        total += energy[at]
+    return _draw(energy, n_met + 1, draw * total)
 
 
 @jit_reordered
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@jit_reordered
-def _add(total: Floats, factor: float, term: Floats) -> None:
-    for i in range(len(total) if len(total) < len(term) else len(term)):
-        total[i] += factor * term[i]
-
-
-@jit_reordered
-def _lost(slack: Floats, cost: Floats) -> float:
-    total = 0.0
+def _pivot(
+    rows: Floats,
+    slack: Floats,
+    rate: Floats,
+    point: Floats,
+    edges: Floats,
+    edge: int,
+    chosen: int,
+    length: float,
+) -> None:
+    """Move to the chosen row, and turn the other edges so that it stays tight along them."""
     for i in range(len(slack)):
-        total += cost[i] * (slack[i] < 0)
-    return total
+        slack[i] += length * rate[i]
+    slack[chosen] = 0.0
+    for k in range(len(point)):
+        point[k] += length * edges[edge, k]
+        if k != edge:
+            slope = 0.0
+            for j in range(len(point)):
+                slope += edges[k, j] * rows[chosen, j]
+            slope /= rate[chosen]
+            for j in range(len(point)):
+                edges[k, j] -= slope * edges[edge, j]
 
 
 @jit_reordered
@@ -248,18 +332,11 @@ def _charge(excess: Floats, label: int, change: float, penalty: float) -> float:
 
 
 @jit_reordered
-def _draw_target(slack: Floats, totals: Floats, draw: float) -> int:
-    for i in range(len(slack)):
-        totals[i] = (slack[i] < 0) / (_NEAR + abs(slack[i])) ** 2
-    for i in range(1, len(slack)):
-        totals[i] += totals[i - 1]
-    return _first_reaching(totals[: len(slack)], draw * totals[len(slack) - 1])
-
-
-@jit_reordered
-def _first_reaching(totals: Floats, level: float) -> int:
+def _draw(chances: Floats, count: int, level: float) -> int:
+    """The first of `count` positions at which the running sum of `chances` passes `level`."""
     at = 0
-    while at < len(totals) - 1 and totals[at] < level:
+    while at < count - 1 and level >= chances[at]:
+        level -= chances[at]
         at += 1
     return at
 
