@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,6 +31,12 @@ def jit(function: F) -> F:
 def jit_reordered(function: F) -> F:
     """Like `jit`, but let the compiler reorder arithmetic, so that reductions vectorise."""
     return _compile(function, fastmath=_REORDER)
+
+
+def jit_inner(function: F) -> F:
+    """Like `jit_reordered`, for a function that only kernels call. It needs no Python wrapper."""
+    options = {"fastmath": _REORDER, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(F, register_jitable(**options)(function))
 
 
 class _WorkClock(event.Listener):

@@ -82,8 +82,16 @@ class _Cones:
             numbers = np.arange(n_rows, dtype=np.int64)
             self.pool[:n_rows] = numbers << _ROW | holds @ bits << _HOLDS | fails @ bits
             self.generators[0], self.tallies[0] = corners[kept], 0.0
-            self.spans[0] = 0, _decide(
-                self.pool[:n_rows], rank, system.cost, self.labels, self.unavoidable, self.tallies[0]
+            self.spans[0] = (
+                0,
+                _decide(
+                    self.pool[:n_rows],
+                    rank,
+                    system.cost,
+                    self.labels,
+                    self.unavoidable,
+                    self.tallies[0],
+                ),
             )
             height = 1
             while height:
@@ -128,7 +136,9 @@ class _Cones:
         return self.verdicts[key]
 
 
-def _has_no_cell(system: System, unavoidable: Floats, cutoff: float) -> Generator[float, None, bool]:
+def _has_no_cell(
+    system: System, unavoidable: Floats, cutoff: float
+) -> Generator[float, None, bool]:
     at_zero = np.bincount(system.labels, system.cost * ~system.weak, 3)
     if at_zero.sum() < cutoff and (at_zero <= np.append(system.allowance, 0.0)).all():
         return False

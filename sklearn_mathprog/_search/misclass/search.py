@@ -40,7 +40,7 @@ def search(best: Incumbent, n_init: int, max_iter: int, rng: np.random.Generator
         for plane, columns in starts(best, n_init, rng)
     ]
     work, stalled = 0.0, 0
-    while not best.should_stop() and stalled < n_init // 2 + 2 and work < _WORK_PER_START * n_init:
+    while not best.should_stop() and stalled < n_init // 2 + 1 and work < _WORK_PER_START * n_init:
         if len(best.history) == max_iter:
             best.status = "iteration_limit"
             return
@@ -65,7 +65,7 @@ def _starts(best: Incumbent, n_init: int, rng: np.random.Generator) -> list[tupl
             problem, planes * n_init, columns, noise, _SMOOTHING_STEPS, best.budget, rng
         )
         unknowns = problem.n_scores * len(columns)
-        solves = int(min(_WORK_PER_START * n_init / 3 / lp_work(problem), 4 * n_init))
+        solves = int(min(_WORK_PER_START * n_init / 3 / lp_work(problem), 3 * n_init))
         if unknowns >= 20 and solves >= 3 and problem.wrong(planes[0]).sum() <= unknowns:
             planes.append(drop_and_restore(best, planes[0], solves))
     return [(plane, columns) for plane in planes]

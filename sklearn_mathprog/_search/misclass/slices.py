@@ -23,6 +23,7 @@ MOST_COLUMNS = 80
 
 _FRAME_ROWS = 1000
 _WIDEST_RADIUS = 10.0
+_STEPS_PER_CELL, _MOST_STEPS = 0.2, 1500
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,12 @@ def walk_slice(
     radius = _WIDEST_RADIUS
     if part.is_band:  # Rows outside the band should keep their sides.
         radius = np.quantile(np.abs(system.rows @ point), 0.9) * np.sqrt(rank) / 2
-    steps = int(max(min(n_rows * rank / 2 + 100, 4000, work / step_work(n_rows, rank)), 4 * rank))
+    steps = int(
+        max(
+            min(_STEPS_PER_CELL * n_rows * rank + 100, _MOST_STEPS, work / step_work(n_rows, rank)),
+            4 * rank,
+        )
+    )
     ties = problem.n_classes == 2 and not problem.fit_intercept and rng.random() < 0.3
     best = walk(system, point, radius, steps, ties, rng)
     moved = part.plane(values + frame.basis @ (best - point), best)

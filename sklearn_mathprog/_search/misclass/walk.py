@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from ..._jit import jit, jit_reordered
+from ..._jit import jit_inner, jit_reordered
 from ..._typing import Floats, Ints
 from .system import System
 
@@ -137,7 +137,7 @@ def _anneal(
             tight[edge], inward[edge] = chosen, 1.0 if rate[chosen] > 0 else -1.0
 
 
-@jit_reordered
+@jit_inner
 def _count(
     slack: Floats, cost: Floats, starts: Ints, allowance: Floats, excess: Floats
 ) -> tuple[float, float]:
@@ -153,7 +153,7 @@ def _count(
     return errors, shortfall
 
 
-@jit_reordered
+@jit_inner
 def _draw_target(slack: Floats, n_soft: int, chances: Floats, draw: float) -> int:
     total = 0.0
     for i in range(n_soft):
@@ -162,7 +162,7 @@ def _draw_target(slack: Floats, n_soft: int, chances: Floats, draw: float) -> in
     return _draw(chances, n_soft, draw * total)
 
 
-@jit_reordered
+@jit_inner
 def _steepest_edge(
     edges: Floats, inward: Floats, tight: Ints, rows: Floats, target: int, draw: float
 ) -> tuple[int, bool]:
@@ -187,7 +187,7 @@ def _steepest_edge(
     return edge, steepest > 0
 
 
-@jit_reordered
+@jit_inner
 def _find_crossings(
     columns: Floats,
     slack: Floats,
@@ -215,7 +215,7 @@ def _find_crossings(
             rate[tight[k]] *= k == edge
 
 
-@jit_reordered
+@jit_inner
 def _bin_crossings(distance_bits: Ints, n_rows: int, heads: Ints, following: Ints) -> None:
     """Link the rows of each bin. The bins ahead come first, and each side's last is out of reach."""
     for slot in range(2 * _BINS):
@@ -227,7 +227,7 @@ def _bin_crossings(distance_bits: Ints, n_rows: int, heads: Ints, following: Int
         following[i], heads[at] = heads[at], i
 
 
-@jit
+@jit_inner
 def _chord(edges: Floats, edge: int, point: Floats, radius: float) -> tuple[float, float]:
     """How far along its chord of the ball the point lies from the middle, and half its length."""
     along, outside = 0.0, -radius * radius
@@ -237,7 +237,7 @@ def _chord(edges: Floats, edge: int, point: Floats, radius: float) -> tuple[floa
     return along, math.sqrt(abs(along * along - outside))
 
 
-@jit
+@jit_inner
 def _go_outward(
     slack: Floats,
     cost: Floats,
@@ -274,7 +274,9 @@ def _go_outward(
             while n_met < n_sorted and abs(distance[met[n_met]]) <= end:
                 i, before = met[n_met], now
                 if i < n_soft:
-                    now += _charge(excess, labels[i], -cost[i] if slack[i] < 0 else cost[i], penalty)
+                    now += _charge(
+                        excess, labels[i], -cost[i] if slack[i] < 0 else cost[i], penalty
+                    )
                 change = now if now < before else before  # A tight row holds.
                 energy[n_met] = change if abs(rate[i]) > _SMALLEST_PIVOT else np.inf
                 lowest = energy[n_met] if energy[n_met] < lowest else lowest
@@ -286,7 +288,7 @@ def _go_outward(
     return n_met, lowest
 
 
-@jit
+@jit_inner
 def _draw_vertex(energy: Floats, n_met: int, lowest: float, temperature: float, draw: float) -> int:
     """A position in the list by its Boltzmann weight. `n_met` means staying, which is made rare."""
     energy[n_met], total = 7 * temperature, 0.0
@@ -297,7 +299,7 @@ def _draw_vertex(energy: Floats, n_met: int, lowest: float, temperature: float, 
     return _draw(energy, n_met + 1, draw * total)
 
 
-@jit_reordered
+@jit_inner
 def _pivot(
     rows: Floats,
     slack: Floats,
@@ -323,7 +325,7 @@ def _pivot(
                 edges[k, j] -= slope * edges[edge, j]
 
 
-@jit_reordered
+@jit_inner
 def _charge(excess: Floats, label: int, change: float, penalty: float) -> float:
     """Add `change` to the errors of a class, and return the change in the penalised count."""
     before, after = excess[label], excess[label] + change
@@ -331,7 +333,7 @@ def _charge(excess: Floats, label: int, change: float, penalty: float) -> float:
     return change + penalty * ((after if after > 0 else 0.0) - (before if before > 0 else 0.0))
 
 
-@jit_reordered
+@jit_inner
 def _draw(chances: Floats, count: int, level: float) -> int:
     """The first of `count` positions at which the running sum of `chances` passes `level`."""
     at = 0
@@ -341,7 +343,7 @@ def _draw(chances: Floats, count: int, level: float) -> int:
     return at
 
 
-@jit_reordered
+@jit_inner
 def _append_sorted(met: Ints, first: int, row: int, following: Ints, distance: Floats) -> int:
     """Put the rows of a linked list at ``met[first:]``, nearest first, and return their end."""
     end = first
