@@ -122,6 +122,10 @@ class FewestErrors:
             return self.X[rows][:, columns].toarray()
         return self.X[np.ix_(rows, columns)]
 
+    def on_rows(self, rows: Ints | Mask | slice) -> "FewestErrors":
+        parts = {name: getattr(self, name)[rows] for name in ("X", "y", "cost", "weight")}
+        return replace(self, **parts)
+
     def sample(self, size: int) -> "FewestErrors":
         """The problem on about `size` rows, with every class at its total cost."""
         if len(self.y) <= size:
@@ -131,9 +135,9 @@ class FewestErrors:
         least = size // (2 * self.n_classes) + 1
         # Rows are in the order of a hash, so the first ones are a random sample.
         rows = np.sort(np.concatenate([m[: max(int(share * len(m)), least)] for m in members]))
-        y, cost = self.y[rows], self.cost[rows]
-        cost = cost * self.class_costs[y] / np.bincount(y, cost)[y]
-        return replace(self, X=self.X[rows], y=y, cost=cost, weight=self.weight[rows])
+        part = self.on_rows(rows)
+        shrinkage = part.class_costs[part.y] / self.class_costs[part.y]
+        return replace(part, cost=part.cost / shrinkage)
 
     def projected(self, columns: Ints) -> "FewestErrors":
         """The problem on these columns alone, with the rows that become equal merged."""

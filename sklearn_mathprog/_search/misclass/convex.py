@@ -1,5 +1,7 @@
 """The convex steps: the LP plane, dropping and restoring rows, and the widest margin."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -18,28 +20,25 @@ _DROPPED_SHARE = 0.25
 def lp_plane(best: Incumbent) -> Plane:
     """The plane of least hinge loss, which is offered and returned."""
     budget = Budget(_LP_SHARE * best.budget.remaining())
-    plane = _least_hinge(best.problem, slice(None), budget, widest=True)
+    plane = _least_hinge(best.problem, budget)
     if budget.expired():
         best.status = "time_limit"
     best.offer(plane, "LP plane")
     return plane
 
 
-def _least_hinge(
-    problem: FewestErrors, rows: Mask | slice, budget: Budget, *, widest: bool = False
-) -> Plane:
-    signed = problem.n_classes == 2
+def _least_hinge(problem: FewestErrors, budget: Budget, **options: Any) -> Plane:
     fit = solve_hinge(
-        problem.X if isinstance(rows, slice) else problem.X[rows],
-        problem.y[rows],
-        problem.cost[rows],
+        problem.X,
+        problem.y,
+        problem.cost,
         budget,
         n_classes=problem.n_classes,
         fit_intercept=problem.fit_intercept,
-        lower=problem.lower if signed else None,
-        upper=problem.upper if signed else None,
-        widest=widest,
-        spread_weight=problem.weight[rows],
+        lower=problem.lower,
+        upper=problem.upper,
+        spread_weight=problem.weight,
+        **options,
     )
     return Plane(np.clip(fit.coef, problem.lower, problem.upper), fit.intercept)
 
@@ -61,6 +60,10 @@ def drop_and_restore(best: Incumbent, plane: Plane, most_solves: int) -> Plane:
     problem, budget = best.problem, best.budget.quiet()
     kept = np.ones(len(problem.y), dtype=bool)
     solves = 0
+
+    def refit(kept: Mask) -> Plane:
+        return _least_hinge(problem.on_rows(kept), budget, widest=False, tol=1e-4, max_iter=40)
+
     while solves < most_solves and not best.should_stop():
         margins = problem.margins(plane)
         wrong = np.flatnonzero(kept & (margins <= 0))
@@ -71,7 +74,7 @@ def drop_and_restore(best: Incumbent, plane: Plane, most_solves: int) -> Plane:
         kept[worst_first[: int(np.ceil(share * len(wrong)))]] = False
         if len(np.unique(problem.y[kept])) < 2:
             break
-        plane, solves = _least_hinge(problem, kept, budget), solves + 1
+        plane, solves = refit(kept), solves + 1
         best.offer(plane, "dropping rows")
     merit, margins = problem.merit(plane), problem.margins(plane)
     dropped = np.flatnonzero(margins <= 0)
@@ -80,29 +83,28 @@ def drop_and_restore(best: Incumbent, plane: Plane, most_solves: int) -> Plane:
         kept[row] = True
         if best.should_stop() or len(np.unique(problem.y[kept])) < 2:
             break
-        restored = _least_hinge(problem, kept, budget)
+        restored = refit(kept)
         if (new := best.offer(restored, "restoring rows")) < merit:
             plane, merit = restored, new
     return plane
 
 
 def widest_plane(
-    problem: FewestErrors, right: Mask, columns: Ints, budget: Budget
+    problem: FewestErrors, rows: Mask, columns: Ints, budget: Budget
 ) -> tuple[Plane, bool | None]:
-    """The plane on `columns` that clears the rows `right` by most, and whether one clears them."""
-    labels = np.unique(problem.y[right])
+    """The plane on `columns` that clears the `rows` by most, and whether one clears them."""
+    labels = np.unique(problem.y[rows])
     if not len(columns) or not len(labels) or (len(labels) == 1 and problem.fit_intercept):
         return problem.constant(labels[0] if len(labels) else 0), len(labels) <= 1
-    signed = problem.n_classes == 2
-    X = problem.X[right]
+    X = problem.X[rows]
     found = separate(
         X if len(columns) == X.shape[1] else X[:, columns].copy(),
-        problem.y[right],
+        problem.y[rows],
         budget,
         n_classes=problem.n_classes,
         fit_intercept=problem.fit_intercept,
-        lower=problem.lower[columns] if signed else None,
-        upper=problem.upper[columns] if signed else None,
+        lower=problem.lower[columns],
+        upper=problem.upper[columns],
         scale=problem.scaling.scale[columns],
     )
     coef = np.clip(found.coef, problem.lower[columns], problem.upper[columns])
@@ -113,7 +115,19 @@ def widen(best: Incumbent) -> None:
     """Move to the widest margin that keeps the same rows right, if a recount is no worse."""
     problem = best.problem
     budget = Budget(max(best.budget.remaining(), _LAST_MOVE_SECONDS))
-    plane, _ = widest_plane(problem, ~problem.wrong(best.plane), best.plane.columns, budget)
+    right, columns = ~problem.wrong(best.plane), best.plane.columns
+    # Only the nearest rows hold the plane, so solve on those and add any that it then misses.
+    batch = 1000 + 10 * problem.n_scores * len(columns)
+    held, candidates = np.zeros_like(right), np.flatnonzero(right)
+    margins = problem.margins(best.plane)
+    while True:
+        held[candidates[np.argsort(margins[candidates], kind="stable")[:batch]]] = True
+        plane, separable = widest_plane(problem, held, columns, budget)
+        margins = problem.margins(plane)
+        candidates = np.flatnonzero(right & ~held & (margins < 1 - 1e-9))
+        if not (separable and len(candidates)) or budget.expired():
+            break
+        batch *= 2
     if budget.expired():
         best.status = "time_limit"
     if (merit := problem.merit(plane)) <= best.merit:

@@ -81,11 +81,7 @@ def _largest_rank(problem: FewestErrors) -> float:
         return np.inf
     if rank > _SURE_RANK and len(problem.usable) <= _MOST_COLUMNS:
         # These rows only choose the method. If they miss a direction, a proof still holds.
-        rows = np.arange(min(len(problem.y), 20_000))
-        whole = _slice(
-            replace(problem, X=problem.X[rows], y=problem.y[rows], cost=problem.cost[rows]),
-            problem.usable,
-        )
+        whole = _slice(problem.on_rows(slice(20_000)), problem.usable)
         rank = min(rank, whole.system.rows.shape[1])
     return rank
 

@@ -19,6 +19,7 @@ _TURN_WORK = 4e8
 _WORK_PER_START = 2e9
 _SMOOTHING_STEPS = 100
 _FINALISTS = 2
+_MANY_SCORES = 20_000
 
 
 class _Runner(NamedTuple):
@@ -34,18 +35,18 @@ def search(best: Incumbent, n_init: int, max_iter: int, rng: np.random.Generator
     """
     if best.should_stop() or not len(best.problem.usable):
         return
-    starts = _capped_starts if best.problem.is_capped else _starts
-    runners = [
-        _Runner(best.offer(plane, "starts"), plane, columns)
-        for plane, columns in starts(best, n_init, rng)
-    ]
+    problem = best.problem
+    starts = _capped_starts if problem.is_capped else _starts
+    runners = [_enter(best, plane, columns) for plane, columns in starts(best, n_init, rng)]
+    if len(problem.y) * problem.n_scores > _MANY_SCORES:
+        runners = _smooth_longer(best, runners, rng)
     work, stalled = 0.0, 0
     while not best.should_stop() and stalled < n_init // 2 + 1 and work < _WORK_PER_START * n_init:
         if len(best.history) == max_iter:
             best.status = "iteration_limit"
             return
         turns = parallel_map(
-            lambda entry: _turn(best.problem, *entry, best.budget),
+            lambda entry: _turn(problem, *entry, best.budget),
             zip(runners, rng.spawn(len(runners)), strict=True),
         )
         work += sum(done for _, done in turns)
@@ -56,11 +57,33 @@ def search(best: Incumbent, n_init: int, max_iter: int, rng: np.random.Generator
         best.record(best.plane, best.merit)
 
 
+def _enter(best: Incumbent, plane: Plane, columns: Ints) -> _Runner:
+    return _Runner(best.offer(plane, "starts"), plane, columns)
+
+
+def _smooth_longer(
+    best: Incumbent, runners: list[_Runner], rng: np.random.Generator
+) -> list[_Runner]:
+    """On many rows a walk gains little for its work, so the best starts go straight to the final."""
+
+    def polish(runner: _Runner, rng: np.random.Generator) -> Plane:
+        _, plane, columns = runner
+        steps = 4 * _SMOOTHING_STEPS
+        return smooth(best.problem, [plane], columns, np.zeros(1), steps, best.budget, rng)[0]
+
+    leaders = sorted(runners, key=lambda runner: runner.merit)[:_FINALISTS]
+    planes = parallel_map(lambda entry: polish(*entry), zip(leaders, rng.spawn(_FINALISTS), strict=False))
+    return [
+        min(leader, _enter(best, plane, leader.columns), key=lambda runner: runner.merit)
+        for leader, plane in zip(leaders, planes, strict=True)
+    ]
+
+
 def _starts(best: Incumbent, n_init: int, rng: np.random.Generator) -> list[tuple[Plane, Ints]]:
     problem, columns = best.problem, best.problem.usable
     planes = [lp_plane(best)]
     if not best.should_stop():
-        noise = np.linspace(0.0, 1.0, n_init)
+        noise = np.linspace(0.0, 1.0, n_init) ** 2 + 0.01
         planes += smooth(
             problem, planes * n_init, columns, noise, _SMOOTHING_STEPS, best.budget, rng
         )

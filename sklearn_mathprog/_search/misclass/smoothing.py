@@ -9,7 +9,7 @@ from ..._typing import Floats, Ints, Matrix
 
 _BATCH_WORK = 2.5e7
 _MOST_WHITENED = 400
-_MOMENTUM = 0.8
+_MOMENTUM, _STRIDE = 0.9, 0.25
 
 
 def smooth(
@@ -23,8 +23,8 @@ def smooth(
 ) -> list[Plane]:
     """Minimise ``sum_i c_i (1 - softmax(scores_i / width)[y_i])`` as the width falls.
 
-    Each start is first moved at random by its `noise`. Scores keep a spread of 1, all starts share
-    each matrix product, and many rows are taken in batches.
+    Each start is first moved at random by its `noise`, and begins at a width to match. Scores keep
+    a mean size of 1, all starts share each matrix product, and many rows are taken in batches.
     """
     n_starts, n_scores = len(starts), problem.n_scores
     space = _Space(problem, columns)
@@ -33,14 +33,14 @@ def smooth(
     points = space.normalised(points + noise[:, None, None] * shake)
     batches = space.batches(n_starts * n_scores)
     # The finest width still holds enough rows to give a gradient.
-    finest = float(np.clip(2 * (len(columns) + 1) / len(batches[0][1]), 0.01, 0.05))
+    finest = float(np.clip((len(columns) + 1) / len(batches[0][1]) / 4, 0.002, 0.008))
     factors = np.ones((n_starts, problem.n_classes), dtype=np.float32)
     velocity = np.zeros_like(points)
-    for step, width in enumerate(np.geomspace(0.4, finest, steps).tolist()):
+    for step, width in enumerate(np.geomspace(0.1 + noise / 2, finest, steps)[..., None, None]):
         if budget.expired():
             break
         Z, y, cost = batches[step % len(batches)]
-        scores = (points.reshape(-1, Z.shape[1]) / width).astype(np.float32) @ Z.T
+        scores = (points / width).reshape(-1, Z.shape[1]).astype(np.float32) @ Z.T
         right, slopes = _soft_right(scores.reshape(n_starts, n_scores, -1), y)
         if np.isfinite(problem.allowance).any():
             _reprice(factors, problem, right, y, cost)
@@ -48,7 +48,7 @@ def smooth(
         slopes *= cost
         ascent = (slopes.reshape(len(scores), -1) @ Z).reshape(points.shape).astype(float)
         velocity = _MOMENTUM * velocity + _unit(space.unblocked(points, ascent))
-        points = space.normalised(points + 0.15 * width * velocity)
+        points = space.normalised(points + _STRIDE * width * velocity)
     return [space.decode(point) for point in points]
 
 
