@@ -26,6 +26,9 @@ class Plane(NamedTuple):
         scores = X @ self.coef.T + self.intercept
         return np.hstack([np.zeros_like(scores), scores]) if len(self.coef) == 1 else scores
 
+    def on(self, columns: Ints) -> "Plane":
+        return Plane(self.coef[:, columns], self.intercept)
+
     @property
     def columns(self) -> Ints:
         """The columns in use."""
@@ -141,13 +144,17 @@ class FewestErrors:
 
     def projected(self, columns: Ints) -> "FewestErrors":
         """The problem on these columns alone, with the rows that become equal merged."""
-        table = np.column_stack([self.y, self.dense(np.arange(len(self.y)), columns)])
-        order = np.lexsort(table.T)
-        table = table[order]
-        firsts = np.flatnonzero(np.append(True, (table[1:] != table[:-1]).any(axis=1)))
+        X = self.dense(np.arange(len(self.y)), columns)
+        order = np.lexsort([self.y, *X.T])
+        new = np.append(True, np.diff(X[order], axis=0).any(axis=1))
+        # Equal rows gather at the first of them, so the order stays random.
+        gathered = np.minimum.reduceat(order, np.flatnonzero(new))[np.cumsum(new) - 1]
+        again = np.argsort(gathered, kind="stable")
+        order = order[again]
+        firsts = np.flatnonzero(new[again] | (np.diff(self.y[order], prepend=0) != 0))
         return replace(
             self,
-            X=np.ascontiguousarray(table[firsts, 1:]),
+            X=X[order[firsts]],
             y=self.y[order[firsts]],
             cost=np.add.reduceat(self.cost[order], firsts),
             weight=np.add.reduceat(self.weight[order], firsts),

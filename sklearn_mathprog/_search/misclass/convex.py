@@ -46,9 +46,10 @@ def _least_hinge(problem: FewestErrors, budget: Budget, **options: Any) -> Plane
 def lp_work(problem: FewestErrors) -> float:
     """About the arithmetic of one LP, in the units of `step_work`."""
     n_rows, unknowns = len(problem.y), problem.n_scores * (len(problem.usable) + 1)
+    fixed = 2e7 if problem.n_classes == 2 else 3e8
     if sparse.issparse(problem.X):
-        return 2e7 + 5.0 * problem.X.nnz * problem.n_scores * min(n_rows, unknowns)
-    return 2e7 + n_rows * (1e4 * problem.n_scores + 4.0 * unknowns * min(n_rows, unknowns))
+        return fixed + 5.0 * problem.X.nnz * problem.n_scores * min(n_rows, unknowns)
+    return fixed + n_rows * (1e4 * problem.n_scores + 4.0 * unknowns * min(n_rows, unknowns))
 
 
 def drop_and_restore(best: Incumbent, plane: Plane, most_solves: int) -> Plane:

@@ -1,5 +1,6 @@
 """The method "search": a race of walks from smoothed starts."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,9 @@ def _smooth_longer(
         return smooth(best.problem, [plane], columns, np.zeros(1), steps, best.budget, rng)[0]
 
     leaders = sorted(runners, key=lambda runner: runner.merit)[:_FINALISTS]
-    planes = parallel_map(lambda entry: polish(*entry), zip(leaders, rng.spawn(_FINALISTS), strict=False))
+    planes = parallel_map(
+        lambda entry: polish(*entry), zip(leaders, rng.spawn(_FINALISTS), strict=False)
+    )
     return [
         min(leader, _enter(best, plane, leader.columns), key=lambda runner: runner.merit)
         for leader, plane in zip(leaders, planes, strict=True)
@@ -83,7 +86,7 @@ def _starts(best: Incumbent, n_init: int, rng: np.random.Generator) -> list[tupl
     problem, columns = best.problem, best.problem.usable
     planes = [lp_plane(best)]
     if not best.should_stop():
-        noise = np.linspace(0.0, 1.0, n_init) ** 2 + 0.01
+        noise = np.linspace(0.1, 1.0, n_init) ** 2 * 2 / problem.n_classes
         planes += smooth(
             problem, planes * n_init, columns, noise, _SMOOTHING_STEPS, best.budget, rng
         )
@@ -111,16 +114,25 @@ def _turn(
 ) -> tuple[_Runner, float]:
     """Walk on one boundary after another. Equal counts are taken, to drift along a plateau."""
     merit, plane, columns = runner
+    if problem.is_capped and len(columns) <= MOST_COLUMNS:  # On few columns, many rows are equal.
+        small = replace(problem.projected(columns), max_groups=len(columns))
+        own = _Runner(small.merit(plane.on(columns)), plane.on(columns), np.arange(len(columns)))
+        (_, plane, _), work = _turn(small, own, rng, budget)
+        plane = problem.embedded(plane, columns)
+        moved = _Runner(problem.merit(plane), plane, columns)
+        return min(moved, runner, key=lambda one: one.merit), work + 1e3 * len(problem.y)
     sides = _sides(problem.n_classes, rng)
     work = 0.0
     for side in sides:
         if budget.expired() or work > 2 * _TURN_WORK or not merit.errors:
             break
         chosen = _some_columns(problem, plane, columns, rng)
-        moved, done = walk_slice(problem, plane, chosen, side, _TURN_WORK / min(len(sides), 6), rng)
+        walked, done = walk_slice(
+            problem, plane, chosen, side, _TURN_WORK / min(len(sides), 6), rng
+        )
         work += done
-        if (new := problem.merit(moved)) <= merit:
-            merit, plane = new, moved
+        if (new := problem.merit(walked)) <= merit:
+            merit, plane = new, walked
     return _Runner(merit, plane, columns), work
 
 

@@ -7,7 +7,7 @@ from ..._budget import Budget
 from ..._programs.misclass import FewestErrors, Plane
 from ..._typing import Floats, Ints, Matrix
 
-_BATCH_WORK = 2.5e7
+_BATCH_WORK = 1e7
 _MOST_WHITENED = 400
 _MOMENTUM, _STRIDE = 0.9, 0.25
 

@@ -19,9 +19,10 @@ from .smoothing import smooth
 
 Support = frozenset[int]
 
-_TRIALS_PER_START = 40
-_WORK_PER_START = 1.5e9
+_TRIALS_PER_START = 20
+_WORK_PER_START = 1e9
 _TRIAL_WORK = 6e6
+_TRIAL_STEPS = 50
 _MOST_DROPS = 10
 _CANDIDATES = 200
 
@@ -59,11 +60,14 @@ def best_supports(
 def _proposals(
     problem: FewestErrors, trials: dict[Support, _Trial], count: int, best: Incumbent
 ) -> Iterator[tuple[Support, Plane]]:
-    """Up to `count` new supports, each with a plane to start from. The caller fills `trials`."""
+    """New supports, each with a plane to start from: `count`, or all if they are at most twice that.
+
+    The caller adds each to `trials`.
+    """
     first = _forward_selection(problem, best)
     yield first, problem.constant()
     groups = problem.usable_groups.tolist()
-    if math.comb(len(groups), problem.max_groups) <= count:
+    if math.comb(len(groups), problem.max_groups) <= 2 * count:
         others = map(frozenset, itertools.combinations(groups, problem.max_groups))
         yield from ((other, trials[first].plane) for other in others if other != first)
         return
@@ -87,17 +91,19 @@ def _fit(
     problem: FewestErrors, parent: Plane, columns: Ints, best: Incumbent, rng: np.random.Generator
 ) -> tuple[Plane, float]:
     """A quick plane on `columns`, and the work done."""
-    coef = np.zeros_like(parent.coef)
-    coef[:, columns] = parent.coef[:, columns]
-    plane = Plane(coef, parent.intercept + (parent.coef - coef) @ problem.scaling.center)
-    work = 0.0
-    if problem.n_classes > 2 or len(columns) > MOST_COLUMNS / 4 or not coef.any():
-        (plane,) = smooth(problem, [plane], columns, np.full(1, 0.01), 30, best.budget, rng)
-        work += 30 * (1e6 + len(problem.y) * problem.n_scores * (len(columns) + 100))
-    if problem.n_classes > 2 or len(columns) > MOST_COLUMNS:
-        return plane, work
-    plane, done = walk_slice(problem, plane, columns, np.array([False, True]), _TRIAL_WORK, rng)
-    return plane, work + done
+    small, own = problem.projected(columns), np.arange(len(columns))
+    plane = parent.on(columns)
+    # A column that leaves is replaced by its mean.
+    shift = parent.coef @ problem.scaling.center - plane.coef @ small.scaling.center
+    plane = Plane(plane.coef, plane.intercept + shift)
+    work = 300.0 * len(problem.y) * len(columns)
+    if problem.n_classes > 2 or len(columns) > MOST_COLUMNS / 4 or not plane.coef.any():
+        (plane,) = smooth(small, [plane], own, np.full(1, 0.4), _TRIAL_STEPS, best.budget, rng)
+        work += _TRIAL_STEPS * (7e5 + len(small.y) * small.n_scores * (len(columns) + 100))
+    if problem.n_classes == 2 and len(columns) <= MOST_COLUMNS:
+        plane, done = walk_slice(small, plane, own, np.array([False, True]), _TRIAL_WORK, rng)
+        work += done
+    return problem.embedded(plane, columns), work
 
 
 def _forward_selection(problem: FewestErrors, best: Incumbent) -> Support:

@@ -348,11 +348,14 @@ def _append_sorted(met: Ints, first: int, row: int, following: Ints, distance: F
     """Put the rows of a linked list at ``met[first:]``, nearest first, and return their end."""
     end = first
     while row >= 0:
-        at = end
-        while at > first and abs(distance[met[at - 1]]) > abs(distance[row]):
-            met[at] = met[at - 1]
-            at -= 1
-        met[at] = row
-        row = following[row]
-        end += 1
+        met[end], row, end = row, following[row], end + 1
+    gap = (end - first) // 8 | 1  # Shell's sort, as tied rows can fill one bin.
+    while gap > 0:
+        for unsorted in range(first + gap, end):
+            at, row = unsorted, met[unsorted]
+            while at >= first + gap and abs(distance[met[at - gap]]) > abs(distance[row]):
+                met[at] = met[at - gap]
+                at -= gap
+            met[at] = row
+        gap = gap // 3 | 1 if gap > 1 else 0
     return end
