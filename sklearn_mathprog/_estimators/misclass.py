@@ -8,11 +8,12 @@ from sklearn.base import clone
 
 from .._certificate import InfeasibleError, certify
 from .._limits import check_memory
-from .._programs.misclass import ErrorMilp, FewestErrors
+from .._programs.misclass import FewestErrors
+from .._programs.misclass_milp import ErrorMilp
 from .._programs.program import Program
 from .._programs.scaling import Scaling
 from .._search.misclass.convex import widen
-from .._search.misclass.exact import prove
+from .._search.misclass.exact import check_size, prove
 from .._search.misclass.hybrid import hybrid
 from .._search.misclass.incumbent import Incumbent
 from .._search.misclass.parametric import parametric
@@ -179,8 +180,9 @@ class MisclassMinimizer(PlaneClassifierMixin, CertifiedEstimator):
         widen(best)
         self.classes_ = rows.classes
         self.coef_, self.intercept_ = best.plane
-        self.history_ = best.history
-        self.n_iter_ = max(len(best.history), 1)
+        if not best.history:  # The start was optimal already, or time ran out.
+            best.record(best.plane, best.merit)
+        self.history_, self.n_iter_ = best.history, len(best.history)
         self.n_errors_ = self._recount(X, rows)
         certificate = certify(
             objective=self.n_errors_,
@@ -269,6 +271,8 @@ class MisclassMinimizer(PlaneClassifierMixin, CertifiedEstimator):
         elif self.method == "parametric":
             parametric(best, self.margin, self.max_iter)
         else:
+            if self.method == "exact":
+                check_size(best.problem)
             search(best, self.n_init, self.max_iter, rng)
         return prove(best, self.margin) if self.method == "exact" else self.method
 

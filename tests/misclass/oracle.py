@@ -84,3 +84,11 @@ def assert_honest(model, X, y, weight=None):
         used = np.flatnonzero(model.coef_.any(axis=0))
         groups = used if model.feature_groups is None else np.array(model.feature_groups)[used]
         assert len(set(groups)) <= model.max_features
+
+
+def noisy(n_rows, n_columns, n_classes=2, seed=0):
+    """Classes from linear scores, with enough noise that they overlap."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, n_columns))
+    scores = X @ rng.standard_normal((n_columns, n_classes)) / np.sqrt(n_columns)
+    return X, (scores + 0.7 * rng.standard_normal(scores.shape)).argmax(axis=1)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ..._budget import Budget
 from ..._programs.misclass import FewestErrors, Plane
@@ -46,10 +45,9 @@ def _least_hinge(problem: FewestErrors, budget: Budget, **options: Any) -> Plane
 def lp_work(problem: FewestErrors) -> float:
     """About the arithmetic of one LP, in the units of `step_work`."""
     n_rows, unknowns = len(problem.y), problem.n_scores * (len(problem.usable) + 1)
+    per_row = 1e4 + 4.0 * problem.X.size / n_rows * problem.n_scores * min(n_rows, unknowns)
     fixed = 2e7 if problem.n_classes == 2 else 3e8
-    if sparse.issparse(problem.X):
-        return fixed + 5.0 * problem.X.nnz * problem.n_scores * min(n_rows, unknowns)
-    return fixed + n_rows * (1e4 * problem.n_scores + 4.0 * unknowns * min(n_rows, unknowns))
+    return fixed + n_rows * per_row + 3.0 * min(n_rows * problem.n_scores, unknowns) ** 3
 
 
 def drop_and_restore(best: Incumbent, plane: Plane, most_solves: int) -> Plane:
@@ -116,11 +114,12 @@ def widen(best: Incumbent) -> None:
     """Move to the widest margin that keeps the same rows right, if a recount is no worse."""
     problem = best.problem
     budget = Budget(max(best.budget.remaining(), _LAST_MOVE_SECONDS))
-    right, columns = ~problem.wrong(best.plane), best.plane.columns
+    margins, columns = problem.margins(best.plane), best.plane.columns
+    # Without an intercept, a row that is right by a tie may have no margin to gain.
+    right = ~problem.wrong(best.plane) if problem.fit_intercept else margins > 0
     # Only the nearest rows hold the plane, so solve on those and add any that it then misses.
     batch = 1000 + 10 * problem.n_scores * len(columns)
     held, candidates = np.zeros_like(right), np.flatnonzero(right)
-    margins = problem.margins(best.plane)
     while True:
         held[candidates[np.argsort(margins[candidates], kind="stable")[:batch]]] = True
         plane, separable = widest_plane(problem, held, columns, budget)
@@ -131,5 +130,5 @@ def widen(best: Incumbent) -> None:
         batch *= 2
     if budget.expired():
         best.status = "time_limit"
-    if (merit := problem.merit(plane)) <= best.merit:
+    if separable and (merit := problem.merit(plane)) <= best.merit:
         best.plane, best.merit = plane, merit

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._limits import check_memory
-from ..._programs.misclass import ErrorMilp, FewestErrors, Plane
+from ..._limits import MEMORY_LIMIT, check_memory
+from ..._programs.misclass import FewestErrors, Plane
+from ..._programs.misclass_milp import ErrorMilp
 from ..._programs.scaling import Scaling
 from ..._solvers.highs import solve_highs
 from ..._typing import Floats, Ints
@@ -32,6 +33,12 @@ _MOST_COLUMNS = 200
 _SUPPORT_WORK = 4e5
 _QUICK_WORK = 1e9
 _RISING_SHARES = (0.25, 0.5, 0.7, 0.85, 0.93, 1.0)
+
+
+def check_size(problem: FewestErrors) -> None:
+    """Refuse a MILP that is too large before the search spends any time on its start."""
+    if problem.terms_bytes > MEMORY_LIMIT and _largest_rank(problem) > _SURE_RANK:
+        check_memory("The MILP of method='exact'", problem.terms_bytes, "Use method='search'.")
 
 
 def prove(best: Incumbent, margin: float) -> str:
@@ -165,7 +172,8 @@ def _rounded_up(problem: FewestErrors, bound: float) -> float:
 
 def _solve_milp(best: Incumbent, margin: float) -> str:
     problem = best.problem
-    check_memory("The MILP of method='exact'", problem.terms_bytes, "Use method='search'.")
+    if not best.has_time_for_terms():
+        return "search"
     widen(best)  # The wider its margin, the likelier the plane is a start within the restriction.
     Z, scaling = problem.standardised()
     unit = float(np.median(problem.cost))

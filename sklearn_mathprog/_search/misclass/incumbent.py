@@ -8,6 +8,8 @@ from ..._budget import Budget
 from ..._certificate import Status
 from ..._programs.misclass import FewestErrors, Merit, Plane
 
+_BYTES_PER_SECOND = 3e8
+
 
 class Incumbent:
     """Every method offers its planes here, so each is recounted and none can make a fit worse.
@@ -50,6 +52,13 @@ class Incumbent:
     def cutoff(self) -> float:
         """Only a count below this is an improvement."""
         return np.inf if self.merit.shortfall else self.merit.errors - self.problem.rounding
+
+    def has_time_for_terms(self) -> bool:
+        """Whether there is time to write a program out for HiGHS, which cannot be cut short."""
+        if self.budget.remaining() < self.problem.terms_bytes / _BYTES_PER_SECOND:
+            self.status = "time_limit"
+            return False
+        return True
 
     def should_stop(self) -> bool:
         """Whether the plane is proved optimal, or time is up. The latter becomes the status."""

@@ -31,7 +31,7 @@ def parametric(best: Incumbent, margin: float, max_iter: int) -> None:
     problem = best.problem
     check_memory("The LP of method='parametric'", problem.terms_bytes, "Use method='search'.")
     start = lp_plane(best)
-    if best.should_stop():
+    if best.should_stop() or not best.has_time_for_terms():
         return
     total = problem.cost.sum()
     bilinear = _Bilinear(best, start, margin)

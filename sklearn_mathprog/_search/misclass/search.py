@@ -65,7 +65,7 @@ def _enter(best: Incumbent, plane: Plane, columns: Ints) -> _Runner:
 def _smooth_longer(
     best: Incumbent, runners: list[_Runner], rng: np.random.Generator
 ) -> list[_Runner]:
-    """On many rows a walk gains little for its work, so the best starts go straight to the final."""
+    """On many rows a walk gains little for its work, so only the best starts go on to walk."""
 
     def polish(runner: _Runner, rng: np.random.Generator) -> Plane:
         _, plane, columns = runner

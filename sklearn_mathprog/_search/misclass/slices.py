@@ -23,6 +23,7 @@ MOST_COLUMNS = 80
 
 _FRAME_ROWS = 1000
 _WIDEST_RADIUS = 10.0
+_TYING_SHARE = 0.3  # Of the walks without an intercept. A tie often does not survive rounding.
 _STEPS_PER_CELL, _MOST_STEPS = 0.2, 1500
 
 
@@ -31,7 +32,7 @@ class Slice:
     """The unknowns are the coefficients of `columns`, that of the `rest` and the intercept.
 
     `moving` marks the scores that they are added to. `start` holds their present values, on centred
-    features. `walled` are the unknowns with a fixed sign. `is_band` means far rows are left out.
+    features. `signs` is not 0 where the sign is fixed. `is_band` means far rows are left out.
     """
 
     problem: FewestErrors
@@ -41,7 +42,7 @@ class Slice:
     moving: Mask
     rest: Plane | None
     start: Floats
-    walled: Ints
+    signs: Floats
     is_band: bool
 
     @classmethod
@@ -51,25 +52,20 @@ class Slice:
         """`side` marks the classes on the positive side of the boundary."""
         moving = side[-problem.n_scores :]
         start, rest = _split(problem, plane, columns, moving)
-        scores = plane.scores(problem.X)
-        rows, gap, allowance = contested(problem, scores, side, most_rows)
-        is_band = len(rows) == most_rows
-        # A band is flat, so its frame comes from the first rows, which are a random sample.
-        seen = np.append(rows, np.arange(_FRAME_ROWS if is_band else 0) % len(gap))
-        features = problem.dense(seen, columns)
-        signs = problem.signs[columns]
-        if rest is not None:
-            others = gaps(rest.scores(problem.X[seen]), side)
-            features, signs = np.column_stack([features, others]), np.append(signs, 1.0)
-        if problem.fit_intercept:
-            features = np.column_stack([features, np.ones(len(seen))])
-        walled = np.flatnonzero(signs)
-        walls = np.eye(features.shape[1])[walled] * signs[walled, None]
-        sample = features[len(rows) :] if is_band else features
+        rows, _, allowance = contested(problem, plane.scores(problem.X), side, most_rows)
+        features = _features(problem, rows, columns, rest, side)
+        signs = np.zeros(len(start))
+        signs[: len(columns) + (rest is not None)] = 1.0
+        signs[: len(columns)] = problem.signs[columns]
+        walls = np.diag(signs)[signs != 0]
+        sample = features if len(rows) else np.zeros((1, len(start)))
+        if is_band := len(rows) == most_rows:
+            # A band is flat, so its frame comes from the first rows, which are a random sample.
+            sample = _features(problem, np.arange(_FRAME_ROWS), columns, rest, side)
         frame = Frame.of(sample, walls, problem.fit_intercept)
         y = problem.y[rows]
         system = System(
-            rows=frame.rows(features[: len(rows)], np.where(side[y], 1.0, -1.0), walls),
+            rows=frame.rows(features, np.where(side[y], 1.0, -1.0), walls),
             cost=np.append(problem.cost[rows], np.ones(len(walls))),
             starts=np.searchsorted(y, np.arange(problem.n_classes + 1)),
             allowance=allowance,
@@ -77,13 +73,13 @@ class Slice:
             noise=frame.noise,
         )
         start = frame.centered(start)
-        return cls(problem, system, frame, columns, moving, rest, start, walled, is_band)
+        return cls(problem, system, frame, columns, moving, rest, start, signs, is_band)
 
     def plane(self, values: Floats, point: Floats) -> Plane:
         """The plane with these `values` of the unknowns, which are `point` in the frame."""
         values = values.copy()
         on_wall = self.system.rows[self.system.starts[-1] :] @ point <= 2 * TIE
-        values[self.walled[on_wall]] = 0.0
+        values[np.flatnonzero(self.signs)[on_wall]] = 0.0
         values, count = self.frame.uncentered(values), len(self.columns)
         rest, factor = self.problem.constant(), 0.0
         if self.rest is not None:
@@ -92,6 +88,16 @@ class Slice:
         coef[np.ix_(self.moving, self.columns)] += values[:count]
         intercept[self.moving] += values[-1] * self.problem.fit_intercept
         return Plane(np.clip(coef, self.problem.lower, self.problem.upper), intercept)
+
+    def unit_start(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The start's values and its point, of length 1. A start of zero becomes a random one."""
+        values = self.start
+        if not (self.frame.inverse @ values).any():
+            values = self.frame.basis @ rng.standard_normal(len(self.frame.inverse))
+            values[values * self.signs < 0] *= -1
+        point = self.frame.inverse @ values
+        length = np.linalg.norm(point)
+        return values / length, point / length
 
 
 def walk_slice(
@@ -103,42 +109,35 @@ def walk_slice(
     rng: np.random.Generator,
 ) -> tuple[Plane, float]:
     """The plane after a walk of at most about `work`, and the work done. It can be worse."""
+    setup = 4e6 + 4 * problem.X.size * problem.n_scores + 400 * len(problem.y) * problem.n_classes
     part = Slice.of(problem, plane, columns, side, BAND_ROWS)
-    system, frame = part.system, part.frame
-    n_rows, rank = system.rows.shape
-    point = frame.inverse @ part.start
-    size = float(np.linalg.norm(point))
-    overhead = 4.0 * problem.X.size * problem.n_scores + 400 * len(problem.y) * problem.n_classes
-    overhead += 8 * n_rows * rank * (rank + 60) + 4e6
-    if rank == 0:
-        return plane, overhead
-    if size > 0:
-        point, values = point / size, part.start / size
-    else:
-        point = rng.standard_normal(rank)
-        values = frame.basis @ point
-        values[part.walled] = np.abs(values[part.walled]) * problem.signs[columns[part.walled]]
-        values /= np.linalg.norm(frame.inverse @ values)
-        point = frame.inverse @ values
+    n_rows, rank = part.system.rows.shape
+    setup += 8 * n_rows * rank * (rank + 60)
+    if rank == 0 or not part.system.starts[-1]:
+        return plane, setup
+    values, point = part.unit_start(rng)
     if rank == 1:
-        return min(
-            plane, part.plane(values, point), part.plane(-values, -point), key=problem.merit
-        ), overhead
+        both = part.plane(values, point), part.plane(-values, -point)
+        return min(both, key=problem.merit), setup
     radius = _WIDEST_RADIUS
     if part.is_band:  # Rows outside the band should keep their sides.
-        radius = np.quantile(np.abs(system.rows @ point), 0.9) * np.sqrt(rank) / 2
-    steps = int(
-        max(
-            min(_STEPS_PER_CELL * n_rows * rank + 100, _MOST_STEPS, work / step_work(n_rows, rank)),
-            4 * rank,
-        )
-    )
-    ties = problem.n_classes == 2 and not problem.fit_intercept and rng.random() < 0.3
-    best = walk(system, point, radius, steps, ties, rng)
-    moved = part.plane(values + frame.basis @ (best - point), best)
-    if ties:
-        moved = settle_ties(problem, moved)
-    return moved, overhead + steps * step_work(n_rows, rank)
+        radius = np.quantile(np.abs(part.system.rows @ point), 0.9) * np.sqrt(rank) / 2
+    wanted = min(_STEPS_PER_CELL * n_rows * rank + 100, _MOST_STEPS)
+    steps = int(max(min(wanted, work / step_work(n_rows, rank)), 4 * rank))
+    ties = problem.n_classes == 2 and not problem.fit_intercept and rng.random() < _TYING_SHARE
+    best = walk(part.system, point, radius, steps, ties, rng)
+    moved = part.plane(values + part.frame.basis @ (best - point), best)
+    return settle_ties(problem, moved) if ties else moved, setup + steps * step_work(n_rows, rank)
+
+
+def _features(
+    problem: FewestErrors, rows: Ints, columns: Ints, rest: Plane | None, side: Mask
+) -> Floats:
+    """What each unknown multiplies."""
+    parts = [problem.dense(rows, columns)]
+    if rest is not None:
+        parts.append(gaps(rest.scores(problem.X[rows]), side))
+    return np.column_stack(parts + [np.ones(len(rows))] * problem.fit_intercept)
 
 
 def _split(

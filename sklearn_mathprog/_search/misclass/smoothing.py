@@ -20,11 +20,14 @@ def smooth(
     steps: int,
     budget: Budget,
     rng: np.random.Generator,
+    *,
+    cold: bool = False,
 ) -> list[Plane]:
     """Minimise ``sum_i c_i (1 - softmax(scores_i / width)[y_i])`` as the width falls.
 
     Each start is first moved at random by its `noise`, and begins at a width to match. Scores keep
     a mean size of 1, all starts share each matrix product, and many rows are taken in batches.
+    From a `cold` start, the first steps minimise the logistic loss, which leaves no class behind.
     """
     n_starts, n_scores = len(starts), problem.n_scores
     space = _Space(problem, columns)
@@ -42,6 +45,8 @@ def smooth(
         Z, y, cost = batches[step % len(batches)]
         scores = (points / width).reshape(-1, Z.shape[1]).astype(np.float32) @ Z.T
         right, slopes = _soft_right(scores.reshape(n_starts, n_scores, -1), y)
+        if not cold or step >= 0.6 * steps:
+            slopes *= right[:, None]
         if np.isfinite(problem.allowance).any():
             _reprice(factors, problem, right, y, cost)
             cost = (cost * factors[:, y])[:, None]
@@ -53,19 +58,18 @@ def smooth(
 
 
 def _soft_right(scores: Floats, y: Ints) -> tuple[Floats, Floats]:
-    """Each row's chance to be right, and its slope in each score. It overwrites `scores`."""
+    """Each row's chance to be right, and its logarithm's slopes. It overwrites `scores`."""
     if scores.shape[1] == 1:
         sides = (2 * y - 1).astype(np.float32)
         chance = 1 / (1 + np.exp(np.clip(-sides * scores, -30, 30)))
-        return chance[:, 0], chance * (1 - chance) * sides
+        return chance[:, 0], (1 - chance) * sides
     scores -= scores.max(axis=1, keepdims=True)
     shares = np.exp(np.maximum(scores, -30, out=scores), out=scores)
     shares /= shares.sum(axis=1, keepdims=True)
     own = slice(None), y, np.arange(len(y))
     right = shares[own]
     shares[own] -= 1
-    shares *= -right[:, None]
-    return right, shares
+    return right, np.negative(shares, out=shares)
 
 
 def _reprice(factors: Floats, problem: FewestErrors, right: Floats, y: Ints, cost: Floats) -> None:

@@ -60,7 +60,7 @@ def best_supports(
 def _proposals(
     problem: FewestErrors, trials: dict[Support, _Trial], count: int, best: Incumbent
 ) -> Iterator[tuple[Support, Plane]]:
-    """New supports, each with a plane to start from: `count`, or all if they are at most twice that.
+    """New supports with planes to start from: `count`, or all if they are at most twice that.
 
     The caller adds each to `trials`.
     """
@@ -98,7 +98,9 @@ def _fit(
     plane = Plane(plane.coef, plane.intercept + shift)
     work = 300.0 * len(problem.y) * len(columns)
     if problem.n_classes > 2 or len(columns) > MOST_COLUMNS / 4 or not plane.coef.any():
-        (plane,) = smooth(small, [plane], own, np.full(1, 0.4), _TRIAL_STEPS, best.budget, rng)
+        (plane,) = smooth(
+            small, [plane], own, np.full(1, 0.4), _TRIAL_STEPS, best.budget, rng, cold=True
+        )
         work += _TRIAL_STEPS * (7e5 + len(small.y) * small.n_scores * (len(columns) + 100))
     if problem.n_classes == 2 and len(columns) <= MOST_COLUMNS:
         plane, done = walk_slice(small, plane, own, np.array([False, True]), _TRIAL_WORK, rng)

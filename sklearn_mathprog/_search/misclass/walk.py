@@ -106,7 +106,7 @@ def _anneal(
     distance, rate, energy, excess = reals[0], reals[1], reals[2], reals[3]
     heads, following, met = links[0], links[1], links[2]
     least_shortfall, least_errors, penalty = np.inf, np.inf, 1.0
-    target, patience = np.int64(0), 0
+    target, patience = len(slack) - 1, 0
     for step in range(len(temperatures)):
         errors, shortfall = _count(slack, cost, starts, allowance, excess)
         if shortfall < least_shortfall or (shortfall == least_shortfall and errors < least_errors):
@@ -217,7 +217,7 @@ def _find_crossings(
 
 @jit_inner
 def _bin_crossings(distance_bits: Ints, n_rows: int, heads: Ints, following: Ints) -> None:
-    """Link the rows of each bin. The bins ahead come first, and each side's last is out of reach."""
+    """Link the rows of each bin. Those ahead come first, and each side's last is out of reach."""
     for slot in range(2 * _BINS):
         heads[slot] = -1
     for i in range(n_rows):
@@ -259,7 +259,7 @@ def _go_outward(
 
     Only the bins that are reached are sorted. It returns the list's length and its least change.
     """
-    n_met, lowest = np.int64(0), 0.0
+    n_met, lowest = 0 * n_soft, 0.0  # For a literal 0, numba would compile the callees twice.
     for side in range(1 if released >= n_soft else 2):
         end, now = half_chord + (2 * side - 1) * along, 0.0
         for at in range(n_met):  # Come back from the first side.
