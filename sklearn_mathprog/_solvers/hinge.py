@@ -223,9 +223,8 @@ def _widest(
     start = frame.encode(plane[0], plane[1] - plane[1][0] * (model.n_classes > 2))
     outcome = Route().solve(hard, replace(limits.quiet(), tol=min(limits.tol, 1e-8)), start=start)
     found = _cleared(model, _decoded(model, frame, outcome.theta))
-    lossless = model.margins(*found).min() >= 1 - 1e-9
-    if np.isfinite(outcome.objective) and lossless and half_square(found[0]) <= unit * (1 + 1e-9):
-        plane = found
+    if np.isfinite(outcome.objective):
+        plane = _first_without_loss(model, found, plane)
     objective = half_square(plane[0])
     proved = certify(
         objective=objective,
@@ -264,6 +263,15 @@ def _non_null(
     tilted = np.outer(by_class, direction), -threshold * by_class + 0.0
     value = model.objective(*tilted)
     return (tilted, value) if value <= objective * (1 + 1e-10) else (plane, objective)
+
+
+def _first_without_loss(model: HingeModel, near: Plane, safe: Plane) -> Plane:
+    """A plane on the way from one that misses by rounding to one that has no loss."""
+    for share in 0.0, 1e-12, 1e-10, 1e-8, 1e-6:
+        coef, intercept = (one + share * (other - one) for one, other in zip(near, safe, strict=True))
+        if model.objective(coef, intercept) <= GAP_FLOOR * model.baseline / 2:
+            return coef, intercept
+    return safe
 
 
 def _cleared(model: HingeModel, plane: Plane) -> Plane:

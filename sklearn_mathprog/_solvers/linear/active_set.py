@@ -9,12 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._programs.linear.designs import Pause
 from ..._programs.linear.standard import ROUNDING, SideRows
 from ..._programs.linear.terms import Terms
 from ..._typing import Floats, Mask
 from .outcome import Outcome
-from .systems import newton_system
+from .systems import Factor
 
 _STIFFNESS = 1e5
 _PASSES = 8
@@ -30,7 +29,7 @@ def snapped(terms: Terms, theta: Floats, tight: Mask) -> tuple[Floats, Mask]:
 
 
 def finish(
-    terms: Terms, theta: Floats, u: Floats, at_low: Mask, at_high: Mask, pause: Pause
+    terms: Terms, theta: Floats, u: Floats, at_low: Mask, at_high: Mask, factor: Factor
 ) -> Outcome:
     """Solve the equations of an active set, by the method of multipliers from a point near it."""
     problem, n_dual = terms.problem, terms.n_dual
@@ -53,7 +52,7 @@ def finish(
     )
     values = u[free]
     weight = _weights(small, values, theta)
-    system = newton_system(small.problem, small.by_line(weight), ~pinned, pause)
+    system = factor(small.problem, small.by_line(weight), ~pinned)
     noise = 0.01 * ROUNDING * np.abs(u[terms.line < n_dual]).sum()
     miss, last_miss = np.zeros(len(free)), np.inf
     for count in range(_PASSES):

@@ -14,11 +14,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._certificate import GAP_FLOOR
-from ..._programs.linear.designs import Pause
 from ..._programs.linear.terms import Terms
 from ..._typing import Floats, Mask
 from .outcome import OutOfTime
-from .systems import System, is_iterative, newton_system
+from .systems import Factor, System, is_iterative
 
 _CORRECTORS = 2
 _STALLED_STEPS = 8
@@ -77,10 +76,10 @@ class CentralPath:
     def stalled(self) -> bool:
         return self._short_steps >= _STALLED_STEPS
 
-    def advance(self, pause: Pause) -> None:
+    def advance(self, factor: Factor) -> None:
         s, z = self._s, self._z
         mu = float(np.vdot(s, z)) / self._n_ends
-        toward = self._linearised(mu, pause)
+        toward = self._linearised(factor)
         affine = toward(None)
         dual, primal = affine.lengths()
         reached = float(np.vdot(s + dual * affine.s, z + primal * affine.z)) / self._n_ends
@@ -98,18 +97,20 @@ class CentralPath:
         residual = loss.target - self._lines[: self.problem.n_rows]
         self.objective = self.problem.penalty(self.theta) + loss.value(residual)
 
-    def _linearised(self, mu: float, pause: Pause) -> Callable[[Floats | None], _Direction]:
+    def _linearised(self, factor: Factor) -> Callable[[Floats | None], _Direction]:
         """The Newton step as a function of the products s z that it aims at. None aims at 0."""
         terms, z = self.terms, self._z
         inverse_s, inverse_z = 1 / self._s, 1 / (z + (1 - self._finite))
         ratio = z * inverse_s
         give = ratio[0] + ratio[1] + terms.softness
-        if len(self._equalities):
-            # An equality gives way less and less, as a tight inequality does.
-            give[self._equalities] = 1e-3 * mu / (np.abs(self.u).sum() + mu) ** 2 if mu else 1e-8
+        give[self._equalities] = np.inf
         weight = 1 / give
+        if len(self._equalities):
+            # An equality holds far more firmly than everything that pulls against it.
+            smooth = weight[terms.softness > 0].sum() + self.problem.ridge.max()
+            weight[self._equalities] = 1e4 * (weight.sum() + 100 * smooth)
         self._factored = None  # Frees the last factor before the next is made.
-        system = newton_system(self.problem, terms.by_line(weight), self.problem.movable, pause)
+        system = factor(self.problem, terms.by_line(weight), self.problem.movable)
         self._factored = weight, system
         # Without a ridge the imbalance is the force of u, and a wide system must get it as that.
         force = self.u if self.problem.is_lp else 0.0
@@ -122,6 +123,11 @@ class CentralPath:
                 aim = products * inverse_s
                 miss, dz = residual + aim[0] - aim[1], aim - z
             theta, change = system(imbalance, terms.by_line(weight * miss + force))
+            if len(self._equalities):  # The method of multipliers removes what is left of a miss.
+                at, miss = self._equalities, miss.copy()
+                for _ in range(2):
+                    miss[at] += residual[at] - change[terms.line[at]]
+                    theta, change = system(imbalance, terms.by_line(weight * miss + force))
             du = weight * (miss - change.take(terms.line))
             ds = self._sign * du
             dz -= ratio * ds
@@ -154,7 +160,9 @@ class CentralPath:
     def estimated_gap(self) -> float:
         """The relative gap if the iterate were feasible. It proves nothing."""
         size = max(self.objective, GAP_FLOOR * self.problem.baseline, 1e-100)
-        return max(float(np.vdot(self._s, self._z)) / size, self._infeasibility)
+        at = self._equalities
+        miss = np.abs(self.terms.target[at] - self._lines[self.terms.line[at]]).max(initial=0.0)
+        return max(float(np.vdot(self._s, self._z)) / size, self._infeasibility, miss / 100)
 
     def ends(self) -> tuple[Mask, Mask]:
         """Which terms head for each end of their box: s falls faster there than z does (Tapia)."""

@@ -31,15 +31,24 @@ def with_positive_diagonal(matrix: Floats, addition: Floats) -> Floats:
 
 def cholesky_solver(matrix: Floats, pause: Pause) -> Solve:
     """Factor a matrix with a positive diagonal, raised by the least share that lets it succeed."""
-    if not len(matrix):
-        return lambda right: right
     for shift in _SHIFTS:
         shifted = matrix.copy()
-        shifted.reshape(-1)[:: len(matrix) + 1] *= 1 + shift
+        shifted.flat[:: len(matrix) + 1] *= 1 + shift
         factor = _upper_factor(shifted, pause)
         if factor is not None:
-            return lambda right: blas.dtrsv(factor, blas.dtrsv(factor, right, trans=1))
+            return _by_factor(factor)
     raise FloatingPointError("A matrix that should be positive definite is not.")
+
+
+def qr_solver(rows: Floats) -> Solve:
+    """The inverse of ``rows.T @ rows``."""
+    return _by_factor(np.asfortranarray(np.linalg.qr(rows, mode="r")))
+
+
+def _by_factor(upper: Floats) -> Solve:
+    if not len(upper):
+        return lambda right: right
+    return lambda right: blas.dtrsv(upper, blas.dtrsv(upper, right, trans=1))
 
 
 def _upper_factor(matrix: Floats, pause: Pause) -> Floats | None:

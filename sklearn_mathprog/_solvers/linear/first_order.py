@@ -48,7 +48,7 @@ def first_order(problem: Problem, limits: Limits, start: Floats) -> Outcome:
             limits.report(f"{len(features):,} features in use", outcome)
             gap = problem.gap(outcome.objective, outcome.bound)
             if problem.loss.kind == "squared" and gap <= next_try:
-                outcome = outcome.best_with(_finished(problem, theta, dual, limits.pause))
+                outcome = outcome.best_with(_finished(problem, theta, dual, limits))
                 next_try = gap / 30
             if outcome.closes(problem, min(limits.tol, 1e-9)):
                 return outcome.ended("optimal", 1 + steps // _STEPS_AN_ITERATION)
@@ -146,7 +146,7 @@ def _judged(problem: Problem, theta: Floats, dual: Floats) -> Outcome:
     return Outcome.at(problem, theta, dual)
 
 
-def _finished(problem: Problem, theta: Floats, dual: Floats, pause: Pause) -> Outcome:
+def _finished(problem: Problem, theta: Floats, dual: Floats, limits: Limits) -> Outcome:
     features = problem.features_near_use(theta, np.zeros_like(theta), 1.0)
     at, terms = problem.coordinates(features), Terms.of(problem.select(features))
     u = np.append(dual, np.zeros(len(at)))[terms.line].clip(terms.low, terms.high)
@@ -156,7 +156,7 @@ def _finished(problem: Problem, theta: Floats, dual: Floats, pause: Pause) -> Ou
     at_low[own], at_high[own] = residual < 0, residual > 0
     try:
         with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
-            exact = finish(terms, theta[at], u, at_low, at_high, pause)
+            exact = finish(terms, theta[at], u, at_low, at_high, limits.factor)
     except FloatingPointError:
         return Outcome.at(problem, theta)
     theta = theta.copy()

@@ -88,7 +88,7 @@ def _decoded(terms: Terms, unit: float, x: Floats, multipliers: Floats, limits: 
     theirs = Outcome.at(problem, pinned, terms.row_dual(u))
     try:
         with np.errstate(over="raise", invalid="raise", divide="raise"):
-            exact = finish(terms, theta, u, at_low, at_high, limits.pause)
+            exact = finish(terms, theta, u, at_low, at_high, limits.factor)
     except (OutOfTime, FloatingPointError):
         return theirs
     return exact if exact.closes(problem, min(limits.tol, 1e-10)) else theirs.best_with(exact)

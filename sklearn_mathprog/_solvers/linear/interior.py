@@ -1,5 +1,8 @@
 """The interior-point method: follow the central path until its active set gives the optimum."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from ..._certificate import GAP_FLOOR, Status
@@ -9,17 +12,33 @@ from ..._typing import Floats
 from .active_set import finish, snapped
 from .central_path import CentralPath
 from .outcome import Limits, Outcome, OutOfTime
+from .systems import Factor, affords_care, careful_system
 
 _FINISH_GAP = 1e-6
 _FALLBACK_GAP = 1e-10  # From here on an iterate may stand in for an active set that stays unclear.
 _LAST_GAP = 1e-15
+_FARTHEST_START = 100.0
 
 
 def interior_point(
     problem: Problem, limits: Limits, start: Floats | None = None, *, rough: float = 0.0
 ) -> Outcome:
     """Solve to the exact active set, or with `rough` only until the gap looks that small."""
-    best = Outcome.at(problem, problem.origin() if start is None else start)
+    # Where the optima are unbounded, the path ends further out than it starts.
+    if start is None or (problem.loss.kind == "linear" and np.abs(start).max() > _FARTHEST_START):
+        start = problem.origin()
+    begin = Outcome.at(problem, start)
+    first = _follow(problem, limits, begin, limits.factor, rough)
+    if first.status != "inaccurate" or not affords_care(problem):
+        return first
+    # Penalties or columns that differ by many orders can be too much for the normal equations.
+    rest = replace(limits, max_iter=limits.max_iter - first.iterations)
+    second = _follow(problem, rest, begin, partial(careful_system, pause=limits.pause), rough)
+    best = second if second.status == "optimal" else first.best_with(second)
+    return best.ended(second.status, first.iterations + second.iterations)
+
+
+def _follow(problem: Problem, limits: Limits, best: Outcome, factor: Factor, rough: float) -> Outcome:
     path = CentralPath(Terms.of(problem), best.theta)
     status: Status = "iteration_limit"
     iteration = 0
@@ -27,17 +46,17 @@ def interior_point(
         with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
             while iteration < limits.max_iter:
                 limits.pause()
-                path.advance(limits.pause)
+                path.advance(factor)
                 iteration += 1
                 gap = path.estimated_gap()
-                if gap <= rough:
+                if gap < rough:
                     return _as_is(path).ended("feasible", iteration)
                 if path.objective <= GAP_FLOOR * problem.baseline and not problem.l1.any():
                     lossless = _as_is(path)
                     if lossless.closes(problem, 0.0):
                         return lossless.ended("optimal", iteration)
                 if gap <= _FINISH_GAP or path.stalled:
-                    exact = finish(path.terms, path.theta, path.u, *path.ends(), limits.pause)
+                    exact = finish(path.terms, path.theta, path.u, *path.ends(), factor)
                     if exact.closes(problem, min(limits.tol, 1e-9)):
                         return exact.ended("optimal", iteration)
                     best = best.best_with(exact)

@@ -14,7 +14,7 @@ from ..._typing import Floats, Ints, Mask
 from .memory import Memory
 from .outcome import Limits, Outcome, OutOfTime
 from .quadratic import model_minimum
-from .systems import FACTOR_SIZE, newton_system
+from .systems import FACTOR_SIZE
 
 _REFINEMENTS = 4
 
@@ -120,7 +120,7 @@ def _advance(problem: Problem, point: _Iterate, memory: Memory, limits: Limits) 
 def _wide_step(problem: Problem, point: _Iterate, outside: Mask, limits: Limits) -> Floats:
     part = problem if outside.all() else problem.take(np.flatnonzero(outside))
     weight = np.append(part.loss.high, np.zeros(problem.size))
-    system = newton_system(part, weight, problem.movable, limits.pause)
+    system = limits.factor(part, weight, problem.movable)
     if problem.ridge.any():  # The gradient shrinks, and an iterative solver's error with it.
         pull = problem.design.adjoint(problem.loss.high * point.excess)
         return system(pull - problem.ridge * point.theta, np.zeros_like(weight))[0]

@@ -8,7 +8,8 @@ import numpy as np
 from ..._budget import Budget
 from ..._certificate import Status
 from ..._programs.linear.standard import Problem
-from ..._typing import Floats
+from ..._typing import Floats, Mask
+from .systems import System, newton_system
 
 
 class OutOfTime(Exception):
@@ -27,6 +28,9 @@ class Limits:
     def pause(self) -> None:
         if self.budget.expired():
             raise OutOfTime
+
+    def factor(self, problem: Problem, weight: Floats, movable: Mask) -> System:
+        return newton_system(problem, weight, movable, self.pause)
 
     def quiet(self) -> "Limits":
         return replace(self, budget=self.budget.quiet())

@@ -66,9 +66,9 @@ def solve_near(
             return outcome.ended("optimal", iterations)
         best = best.best_with(outcome)
         limits.report(f"{np.count_nonzero(kept):,} rows in use", best)
-        if outcome.was_cut_short:
+        if outcome.status == "time_limit":
             return best.ended(outcome.status, iterations)
-        if not wrong:
+        if not wrong or outcome.was_cut_short:
             break
         if wrong > count / 2:
             kept |= error >= -least_of(-error, count / 2)
@@ -79,7 +79,7 @@ def solve_near(
             nearness = _slopes_and_distances(loss, residual)[1]
             kept |= (error > 0) | (nearness <= least_of(nearness, count / 2))
             guess = outcome.theta
-    whole = solver(problem, limits, guess)
+    whole = solver(problem, limits, None if loss.kind == "linear" else guess)
     best = whole if whole.closes(problem, limits.tol) else best.best_with(whole)
     return best.ended(whole.status, iterations + whole.iterations)
 

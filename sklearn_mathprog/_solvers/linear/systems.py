@@ -10,20 +10,24 @@ on the movable coordinates. Its solver returns the step and ``L @ step``.
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from ..._limits import check_memory
 from ..._programs.linear.designs import Pause
 from ..._programs.linear.standard import Problem
-from ..._typing import Floats, Mask
-from .definite import Solve, cholesky_solver, iterative_solver, positive, with_positive_diagonal
+from ..._typing import Floats, Ints, Mask
+from .definite import Solve, cholesky_solver, iterative_solver, positive, qr_solver, with_positive_diagonal
 
 System = Callable[[Floats, Floats], tuple[Floats, Floats]]
+Factor = Callable[[Problem, Floats, Mask], System]
+"""It takes the problem, the weights and the movable coordinates."""
 
 # Above these sizes, sparse problems use conjugate gradients. An L1 term makes those converge badly.
 FACTOR_SIZE = 1500
 FACTOR_SIZE_WITH_L1 = 12_000
 
 _HEAVY_COLUMNS = 300
+_CAREFUL_FLOPS = 4e9
 
 # Over the rows, a coordinate needs curvature of its own: at least this share of what A gives it.
 _LEAST_CURVATURE = 1e-12
@@ -41,6 +45,21 @@ def newton_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause)
     build = _over_rows if over_rows else _over_columns
     curvature = problem.ridge + weight[n_dual:]
     return build(problem, weight[:n_dual], curvature, movable, iterative, pause)
+
+
+def careful_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause) -> System:
+    """The same system by QR of the weighted rows, which keeps twice as many digits."""
+    n_dual, at = problem.n_rows + len(problem.side), np.flatnonzero(movable)
+    matrix = problem.design.explicit()
+    lines = np.vstack([matrix.toarray() if sparse.issparse(matrix) else matrix, problem.side.matrix])
+    rows = lines[:, at] * np.sqrt(weight[:n_dual, None])
+    curvature = (problem.ridge + weight[n_dual:])[at] + 1e-24 * (rows * rows).sum(axis=0)
+    pause()
+    return _system(problem, at, qr_solver(np.vstack([rows, np.diag(np.sqrt(positive(curvature)))])))
+
+
+def affords_care(problem: Problem) -> bool:
+    return (problem.n_rows + problem.size) * (problem.size + 50.0) ** 2 <= _CAREFUL_FLOPS
 
 
 def is_iterative(problem: Problem) -> bool:
@@ -79,16 +98,11 @@ def _over_columns(
     iterative: bool,
     pause: Pause,
 ) -> System:
-    n_rows, side, n_dual = problem.n_rows, problem.side.matrix, len(weight)
-    at = np.flatnonzero(movable)
-
-    def spread(values: Floats) -> Floats:
-        step = np.zeros(problem.size)
-        step[at] = values
-        return step
+    n_rows, side, at = problem.n_rows, problem.side.matrix, np.flatnonzero(movable)
 
     def multiply(values: Floats) -> Floats:
-        step = spread(values)
+        step = np.zeros(problem.size)
+        step[at] = values
         return (problem.pull(weight * _values(problem, step)) + curvature * step)[at]
 
     if iterative:
@@ -101,10 +115,17 @@ def _over_columns(
         if len(at) < problem.size:
             matrix = matrix[at].take(at, axis=1)
         inverse = cholesky_solver(with_positive_diagonal(matrix, curvature[at]), pause)
+    return _system(problem, at, inverse)
+
+
+def _system(problem: Problem, at: Ints, inverse: Solve) -> System:
+    """The system, from the inverse of its matrix over the coordinates `at`."""
+    n_dual = problem.n_rows + len(problem.side)
 
     def solve(imbalance: Floats, force: Floats) -> tuple[Floats, Floats]:
-        step = spread(inverse((imbalance + problem.pull(force[:n_dual]) + force[n_dual:])[at]))
-        return step, np.concatenate([problem.design.apply(step), side @ step, step])
+        step = np.zeros(problem.size)
+        step[at] = inverse((imbalance + problem.pull(force[:n_dual]) + force[n_dual:])[at])
+        return step, np.concatenate([problem.design.apply(step), problem.side.matrix @ step, step])
 
     return solve
 
