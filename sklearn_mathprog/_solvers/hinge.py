@@ -268,7 +268,9 @@ def _non_null(
 def _first_without_loss(model: HingeModel, near: Plane, safe: Plane) -> Plane:
     """A plane on the way from one that misses by rounding to one that has no loss."""
     for share in 0.0, 1e-12, 1e-10, 1e-8, 1e-6:
-        coef, intercept = (one + share * (other - one) for one, other in zip(near, safe, strict=True))
+        coef, intercept = (
+            one + share * (other - one) for one, other in zip(near, safe, strict=True)
+        )
         if model.objective(coef, intercept) <= GAP_FLOOR * model.baseline / 2:
             return coef, intercept
     return safe

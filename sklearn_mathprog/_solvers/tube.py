@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
 
 from .._certificate import GAP_FLOOR, Certificate, certify, is_finished
 from .._programs.linear.frame import Frame
@@ -14,11 +13,13 @@ from .._programs.linear.statistics import middle_shift, weighted_median
 from .._typing import Floats, Mask
 from .linear.feasibility import least_allowed
 from .linear.l1_budget import within_budget
+from .linear.minimax import Minimax, minimax
 from .linear.outcome import Limits, Outcome
 from .linear.routes import Route
-from .linear.systems import FACTOR_SIZE
+from .linear.ties import fix_all_coordinates, least_norm_problem
 
-_MINIMAX_ROUNDS = 100
+# For the minimax residual and the tie rule, which follow neither `solver` nor `max_iter`.
+_OWN_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -51,79 +52,55 @@ class TubeSolver:
         if not free:
             self._allowed[: len(allowed)] = allowed / (self._unit / self._frame.scale)
         self._last: Floats | None = None
-        self._end: tuple[float, Floats, Mask] | None = None
+        self._minimax: Minimax | None = None
 
     def fit(self, tau: float) -> TubeFit:
         problem = self._at(tau / self._unit)
-        if self._end is not None and tau == self._end[0] > 0 and not self._model.prior.is_penalised:
-            _, theta, deciding = self._end
-            return self._conclude(problem, Outcome.at(problem, theta), tau, deciding)
-        outcome = self._solve(self._route, problem, self._limits, self._last)
-        self._last = outcome.theta
-        return self._conclude(problem, outcome, tau)
+        return self._decoded(problem, self._continued(problem), tau, recount=True)
 
     def default_tau(self) -> tuple[float, Outcome]:
         """Half the median absolute residual at tau = 0, and that fit."""
         problem = self._at(0.0)
-        outcome = self._solve(self._route, problem, self._limits, None)
-        self._last = outcome.theta
-        tau = (
-            weighted_median(
-                np.abs(self._route.memory.residual(problem, outcome.theta)), self._model.share
-            )
-            / 2
-        )
+        outcome = self._continued(problem)
+        sizes = np.abs(self._route.memory.residual(problem, outcome.theta))
+        tau = weighted_median(sizes, self._model.share) / 2
         is_rounding = tau <= 1e-11 * (1 + np.abs(outcome.theta).max())
         return 0.0 if is_rounding else tau * self._unit, outcome
 
     def fit_default(self) -> TubeFit:
         tau, first = self.default_tau()
         if not tau:
-            return self._conclude(self._at(0.0), first, 0.0)
+            return self._decoded(self._at(0.0), first, 0.0, recount=True)
         fit = self.fit(tau)
         certificate = fit.certificate
-        if first.status in ("time_limit", "iteration_limit") and is_finished(certificate.status):
+        if first.was_cut_short and is_finished(certificate.status):
             certificate = replace(certificate, status=first.status)  # That tau is not the default.
         return replace(fit, certificate=certificate, iterations=fit.iterations + first.iterations)
 
     def grid(self, count: int) -> Floats:
         """Evenly spaced tolerances from 0 to the minimax residual."""
-        self._end = self._minimax()
-        return np.linspace(0.0, self._end[0], count)
+
+        def solve(problem: Problem, start: Floats | None) -> Outcome:
+            limits = replace(self._limits.quiet(), tol=1e-9, max_iter=_OWN_STEPS)
+            return self._solve(self._own_route, problem, limits, start, self._allowed)
+
+        self._minimax = minimax(self._problem, solve, self._own_route.memory)
+        return np.linspace(0.0, self._minimax.tau * self._unit, count)
 
     def path(self, taus: Floats) -> Iterator[TubeFit]:
-        """The fits at rising tolerances. The first that runs out of time is the last."""
-        fit = None
+        """The fits at rising tolerances. The first that ends out of time is the last."""
+        budget, fit, end = self._limits.budget, None, self._minimax
         for tau in taus.tolist():
-            fit = fit if fit is not None and tau == fit.tau else self.fit(tau)
-            if self._limits.budget.expired() and tau < taus[-1]:
+            problem = self._at(tau / self._unit)
+            if end and tau == end.tau * self._unit > 0 and not self._model.prior.is_penalised:
+                fit = self._decoded(problem, Outcome.at(problem, end.theta), tau, end.deciding)
+            elif fit is None or tau != fit.tau:
+                fit = self._decoded(problem, self._continued(problem), tau)
+            if budget.expired() and tau < taus[-1]:
                 yield replace(fit, certificate=replace(fit.certificate, status="time_limit"))
                 return
-            self._limits.budget.report(
-                f"tau {tau:.4g}", fit.certificate.objective, fit.certificate.bound
-            )
+            budget.report(f"tau {tau:.4g}", fit.certificate.objective, fit.certificate.bound)
             yield fit
-
-    def _minimax(self) -> tuple[float, Floats, Mask]:
-        """The least largest residual, a point that has it, and rows that always have it.
-
-        The root of the least squared loss is convex and piecewise smooth in tau, and ends in a
-        straight piece at that residual. Newton's method on it comes from below, and lands exactly.
-        """
-        zeros = np.zeros(self._problem.size)
-        plain = replace(self._problem, l1=zeros, ridge=zeros, baseline=GAP_FLOOR)
-        tau, theta, deciding = 0.0, None, np.ones(plain.n_rows, dtype=bool)
-        for _ in range(_MINIMAX_ROUNDS):
-            problem = replace(plain, loss=replace(plain.loss, kind="squared", tau=tau))
-            outcome = self._solve(self._own_route, problem, self._limits.quiet(), theta)
-            theta = outcome.theta
-            size = np.abs(self._own_route.memory.residual(problem, theta))
-            excess, largest = np.maximum(size - tau, 0.0), float(size.max())
-            if largest - tau <= 1e-11 * (1 + tau) or outcome.status == "time_limit":
-                break
-            deciding = excess > 1e-6 * (largest - tau)
-            tau += float(plain.loss.high * excess @ excess / (plain.loss.high @ excess))
-        return largest * self._unit if largest > 1e-11 else 0.0, outcome.theta, deciding
 
     def _standard_form(self, frame: Frame) -> Problem:
         model = self._model
@@ -136,15 +113,15 @@ class TubeSolver:
     def _at(self, tau: float) -> Problem:
         return replace(self._problem, loss=replace(self._problem.loss, tau=tau))
 
+    def _continued(self, problem: Problem) -> Outcome:
+        outcome = self._solve(self._route, problem, self._limits, self._last, self._allowed)
+        self._last = outcome.theta
+        return outcome
+
     def _solve(
-        self,
-        route: Route,
-        problem: Problem,
-        limits: Limits,
-        start: Floats | None,
-        allowed: Floats | None = None,
+        self, route: Route, problem: Problem, limits: Limits, start: Floats | None, allowed: Floats
     ) -> Outcome:
-        allowed = self._allowed if allowed is None else allowed
+        """`allowed` is a feasible point, for when the solver stops before it has one."""
         total = self._model.prior.l1_budget
         if total:
             price = np.zeros(problem.size)
@@ -155,24 +132,28 @@ class TubeSolver:
             return outcome
         return replace(outcome, theta=allowed, objective=problem.objective(allowed))
 
-    def _conclude(
-        self, problem: Problem, outcome: Outcome, tau: float, deciding: Mask | None = None
+    def _decoded(
+        self,
+        problem: Problem,
+        outcome: Outcome,
+        tau: float,
+        deciding: Mask | None = None,
+        *,
+        recount: bool = False,
     ) -> TubeFit:
+        """The model that the tie rules choose. `recount` takes its objective in the user's units."""
         model, frame, theta = self._model, self._frame, outcome.theta
-        lossless = outcome.objective <= GAP_FLOOR * problem.baseline
-        if not model.prior.is_penalised and (model.squared or lossless):
-            if deciding is None:
-                deciding = outcome.dual[: problem.n_rows] != 0 if not lossless else None
-            if not self._is_unique(problem, deciding):
-                frame, theta = self._least_norm(problem, theta)
+        residual = self._route.memory.residual(problem, theta)
+        if self._has_rivals(problem, outcome, deciding):
+            frame, theta, residual = self._least_norm(problem, theta, residual)
         coefs, intercepts = frame.decode(theta, model.prior, self._unit)
         coef, intercept = coefs[0], float(intercepts[0]) + self._center
-        residual = model.y - (model.X @ coef + intercept)
-        if model.fit_intercept and (lossless or not model.squared or model.prior.is_penalised):
-            shift = middle_shift(residual, model.share, tau, model.squared)
-            intercept, residual = intercept + shift, residual - shift
+        if model.fit_intercept:
+            shift = middle_shift(residual, model.share, problem.loss.tau, model.squared)
+            intercept += self._unit * shift
+        objective = self._loss_unit * outcome.objective
         certificate = certify(
-            objective=model.loss(residual, tau) + model.prior.penalty(coef),
+            objective=model.objective(coef, intercept, tau) if recount else objective,
             bound=self._loss_unit * outcome.bound,
             baseline=self._loss_unit * problem.baseline,
             solver=self._route.name,
@@ -181,41 +162,36 @@ class TubeSolver:
         )
         return TubeFit(tau, coef, intercept, certificate, max(outcome.iterations, 1))
 
-    def _is_unique(self, problem: Problem, deciding: Mask | None) -> bool:
-        """Whether the rows whose residuals are the same at every optimum fix the coefficients."""
+    def _has_rivals(self, problem: Problem, outcome: Outcome, deciding: Mask | None) -> bool:
+        """Whether the rule of least norm applies, and other optima may exist."""
+        lossless = outcome.objective <= GAP_FLOOR * problem.baseline
+        if self._model.prior.is_penalised or not (self._model.squared or lossless):
+            return False
+        if outcome.was_cut_short or not outcome.theta[~problem.is_intercept].any():
+            return False
         if not problem.loss.tau:
-            if self._frame.basis is not None:
-                return True
-            deciding = np.ones(problem.n_rows, dtype=bool)
-        movable = problem.movable
-        if deciding is None or problem.size > FACTOR_SIZE:
-            return False
-        rows = np.flatnonzero(deciding)
-        if len(rows) < np.count_nonzero(movable):
-            return False
-        for some in (rows[: 3 * problem.size], rows)[: 1 + (len(rows) > 3 * problem.size)]:
-            weight = np.full(len(some), 1 / len(some))
-            gram = problem.design.gram(weight, lambda: None, some)[np.ix_(movable, movable)]
-            if lapack.dpotrf(gram - 1e-11 * np.eye(len(gram)))[1] == 0:
-                return True
-        return False
+            every_row = np.ones(problem.n_rows, dtype=bool)
+            return self._frame.basis is None and not fix_all_coordinates(problem, every_row)
+        if deciding is None:
+            deciding = (outcome.dual[: problem.n_rows] != 0) & (not lossless)
+        return not fix_all_coordinates(problem, deciding)
 
-    def _least_norm(self, problem: Problem, theta: Floats) -> tuple[Frame, Floats]:
-        """The optimum of least norm in standardised features: no row may get worse than it is."""
+    def _least_norm(
+        self, problem: Problem, theta: Floats, residual: Floats
+    ) -> tuple[Frame, Floats, Floats]:
+        """The optimum of least norm in standardised features, and its residuals."""
         frame, loss = self._plain, problem.loss
-        excess = loss.excess(problem.residual(theta))
         if frame is not self._frame:
             theta = frame.encode(*self._frame.decode(theta, self._model.prior))
             problem = replace(self._standard_form(frame), loss=loss)
-        ridge = ~problem.is_intercept / max(float(theta @ theta), 1e-12)
-        held = replace(loss, kind="hard", target=loss.target - excess)
-        hard = replace(problem, loss=held, ridge=ridge, baseline=1.0)
-        found = self._solve(self._own_route, hard, self._limits.quiet(), theta, theta)
-        no_worse = (
-            problem.objective(found.theta)
-            <= problem.objective(theta) * (1 + 1e-11) + 0.1 * GAP_FLOOR * problem.baseline
-        )
-        return frame, found.theta if no_worse and found.objective <= hard.penalty(theta) else theta
+        hard = least_norm_problem(problem, theta, residual)
+        limits = replace(self._limits.quiet(), tol=1e-9, max_iter=_OWN_STEPS)
+        found = self._solve(self._own_route, hard, limits, theta, theta)
+        new_residual = problem.residual(found.theta)
+        allowed = loss.value(residual) * (1 + 1e-11) + GAP_FLOOR * problem.baseline / 10
+        if loss.value(new_residual) <= allowed and found.objective <= hard.penalty(theta):
+            return frame, found.theta, new_residual
+        return frame, theta, residual
 
 
 def _center_and_unit(model: TubeModel) -> tuple[float, float]:

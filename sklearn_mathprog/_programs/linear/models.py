@@ -185,9 +185,10 @@ class TubeModel:
     prior: Prior
     fit_intercept: bool
 
-    def loss(self, residual: Floats, tau: float) -> float:
-        excess = np.maximum(np.abs(residual) - tau, 0.0)
-        return float(self.share @ (excess * excess / 2 if self.squared else excess))
+    def objective(self, coef: Floats, intercept: float, tau: float) -> float:
+        excess = np.maximum(np.abs(self.y - (self.X @ coef + intercept)) - tau, 0.0)
+        loss = self.share @ (excess * excess / 2 if self.squared else excess)
+        return float(loss) + self.prior.penalty(coef)
 
     def program(self, tau: float, features: list[str], row_numbers: Ints) -> Program:
         builder = ProgramBuilder()

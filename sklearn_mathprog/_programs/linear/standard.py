@@ -198,7 +198,9 @@ class Problem:
         runaway = open_end & (self.ridge == 0) & (np.abs(pull) > self.l1)
         shrink = (self.l1[runaway] / np.abs(pull[runaway])).min(initial=1.0)
         gain = self.loss.target @ rows + self.side.target @ side - self.loss.tau * mass
-        value = shrink * (gain - np.abs(rounding) @ np.abs(theta)) - self._conjugate(shrink * pull, open_end)
+        value = shrink * (gain - np.abs(rounding) @ np.abs(theta)) - self._conjugate(
+            shrink * pull, open_end
+        )
         if self.loss.kind == "squared":
             value -= shrink**2 * (rows / self.loss.high @ rows) / 2
         return float(value) if value > 0 else 0.0

@@ -38,7 +38,9 @@ def interior_point(
     return best.ended(second.status, first.iterations + second.iterations)
 
 
-def _follow(problem: Problem, limits: Limits, best: Outcome, factor: Factor, rough: float) -> Outcome:
+def _follow(
+    problem: Problem, limits: Limits, best: Outcome, factor: Factor, rough: float
+) -> Outcome:
     path = CentralPath(Terms.of(problem), best.theta)
     status: Status = "iteration_limit"
     iteration = 0

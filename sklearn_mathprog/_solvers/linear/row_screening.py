@@ -9,6 +9,7 @@ change sides join the next round.
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from ..._programs.linear.standard import Loss, Problem
 from ..._typing import Floats, Mask
@@ -35,7 +36,7 @@ def screen_rows(
 ) -> Outcome:
     count, iterations = deciding_rows(problem), 0
     if start is None and problem.loss.kind == "linear":
-        sample = sample_solution(problem, limits, count)
+        sample = sample_solution(problem, limits, 2 * count // 3)
         start, iterations = sample.theta, sample.iterations
     guess = problem.origin() if start is None else start
     if problem.loss.kind == "linear":
@@ -56,6 +57,10 @@ def solve_near(
     best = Outcome(guess, no_dual, problem.objective(guess, residual), 0.0)
     slopes, distance = _slopes_and_distances(loss, residual)
     kept = distance <= max(least_of(distance, count), 0.0)
+    if loss.kind == "linear" and problem.size <= FACTOR_SIZE:
+        cost = loss.high - loss.low
+        kept |= cost > 2 * cost.sum() / count  # One of these can outweigh the rows at the kinks.
+        kept |= _unlike(problem, kept, count)
     while np.count_nonzero(kept) < 0.8 * problem.n_rows:
         outcome, residual = _solve_on(problem, kept, slopes, limits.quiet(), guess, solver)
         iterations += outcome.iterations
@@ -84,9 +89,25 @@ def solve_near(
     return best.ended(whole.status, iterations + whole.iterations)
 
 
+def _unlike(problem: Problem, kept: Mask, count: int) -> Mask:
+    """Rows that reach far in directions where the kept rows do not, as on a rare dummy column.
+
+    Nothing would hold the small problem back in those directions. With ``R.T @ R`` the kept rows'
+    Gram matrix, ``row @ inverse(R) @ probe`` is about the root of the row's leverage.
+    """
+    rows = np.flatnonzero(kept)
+    gram = problem.design.gram(np.ones(len(rows)), lambda: None, rows)
+    upper = linalg.cholesky(gram + (1e-9 * gram.trace() + 1e-9) * np.eye(len(gram)))
+    probe = np.where(np.arange(len(gram)) % 3, 1.0, -1.0) * (1.5 + np.cos(np.arange(len(gram))) / 2)
+    reach = np.abs(problem.design.apply(linalg.solve_triangular(upper, probe)))
+    return reach >= max(-least_of(-reach, count), 3.0)
+
+
 def _slopes_and_distances(loss: Loss, residual: Floats) -> tuple[Floats, Floats]:
     """Each row's dual value if it is left out, and how far it is from needing to be kept."""
     beyond = np.abs(residual) - loss.tau
+    if loss.kind == "squared":
+        return np.zeros(len(residual)), -beyond
     slope = np.where(residual > 0, loss.high, loss.low)
     if loss.kind == "linear":
         return slope * (beyond > 0), np.abs(beyond)
@@ -95,6 +116,8 @@ def _slopes_and_distances(loss: Loss, residual: Floats) -> tuple[Floats, Floats]
 
 def _errors(loss: Loss, residual: Floats, slopes: Floats) -> Floats:
     """How far each row is past a kink, from the piece of its loss that has its slope."""
+    if loss.kind == "squared":
+        return np.abs(residual) - loss.tau
     above, below = residual - loss.tau, -residual - loss.tau
     past_above = np.where(slopes < loss.high, above, -above * (slopes > 0))
     past_below = np.where(slopes > loss.low, below, -below * (slopes < 0))

@@ -11,7 +11,7 @@ from .outcome import Limits, Outcome, OutOfTime
 from .quadratic import model_minimum
 
 # The loss is rounded off over these multiples of the rows that the exact solve will keep.
-_BANDS = 8.0, 4.0, 2.5
+_BANDS = 8.0, 4.0, 2.0, 1.5
 
 
 def sample_solution(problem: Problem, limits: Limits, count: int) -> Outcome:
@@ -25,7 +25,7 @@ def sample_solution(problem: Problem, limits: Limits, count: int) -> Outcome:
     sample = problem.take(rows)
     low, high = sample.loss.low / chance[rows], sample.loss.high / chance[rows]
     sample = replace(sample, loss=replace(sample.loss, low=low, high=high))
-    return interior_point(sample, limits.quiet(), rough=0.03)
+    return interior_point(sample, limits.quiet(), rough=0.3)
 
 
 def smoothed_descent(
@@ -36,7 +36,7 @@ def smoothed_descent(
     try:
         for band in _BANDS:
             distance = np.abs(np.abs(residual) - loss.tau)
-            width = least_of(distance, band * count)
+            width = least_of(distance, band * min(count, problem.n_rows / 20))
             if width < 1e-9:
                 break
             slopes = _slopes(loss, residual, width)

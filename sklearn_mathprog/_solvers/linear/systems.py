@@ -16,7 +16,14 @@ from ..._limits import check_memory
 from ..._programs.linear.designs import Pause
 from ..._programs.linear.standard import Problem
 from ..._typing import Floats, Ints, Mask
-from .definite import Solve, cholesky_solver, iterative_solver, positive, qr_solver, with_positive_diagonal
+from .definite import (
+    Solve,
+    cholesky_solver,
+    iterative_solver,
+    positive,
+    qr_solver,
+    with_positive_diagonal,
+)
 
 System = Callable[[Floats, Floats], tuple[Floats, Floats]]
 Factor = Callable[[Problem, Floats, Mask], System]
@@ -51,7 +58,9 @@ def careful_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause
     """The same system by QR of the weighted rows, which keeps twice as many digits."""
     n_dual, at = problem.n_rows + len(problem.side), np.flatnonzero(movable)
     matrix = problem.design.explicit()
-    lines = np.vstack([matrix.toarray() if sparse.issparse(matrix) else matrix, problem.side.matrix])
+    lines = np.vstack(
+        [matrix.toarray() if sparse.issparse(matrix) else matrix, problem.side.matrix]
+    )
     rows = lines[:, at] * np.sqrt(weight[:n_dual, None])
     curvature = (problem.ridge + weight[n_dual:])[at] + 1e-24 * (rows * rows).sum(axis=0)
     pause()
