@@ -1,7 +1,6 @@
 """RobustLPClassifier and TolerantRegressor beside general solvers and ordinary linear models."""
 
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,7 +13,7 @@ from sklearn.svm import LinearSVR
 from sklearn_mathprog import RobustLPClassifier, TolerantRegressor, tolerance_path
 
 from .harness import Row, Source, main, peak_memory, timed
-from .peers.highs import textbook_optimum
+from .peers.textbook_lp import textbook_optimum
 
 PEER_SECONDS = 30.0
 
@@ -58,7 +57,9 @@ def versus(problem: str, model: Any, X: Any, y: Any, peer: str, work: Callable[[
         "objective": f"{certificate.objective:.8g}{unproven}",
         "peer": peer,
         "peer seconds": peer_seconds,
-        "peer objective": peer_objective if isinstance(peer_objective, str) else f"{peer_objective:.8g}",
+        "peer objective": peer_objective
+        if isinstance(peer_objective, str)
+        else f"{peer_objective:.8g}",
         "peer / ours": peer_seconds / seconds,
     }
 
@@ -145,7 +146,11 @@ def growth(source: Source) -> Iterator[Row]:
     for n_rows, n_columns in (100_000, 50), (1_000_000, 50), (100_000, 500):
         X, y, target = dense_problem(n_rows, n_columns)
         absolute = TolerantRegressor(loss="absolute")
-        for model, goal in (RobustLPClassifier(), y), (TolerantRegressor(), target), (absolute, target):
+        for model, goal in (
+            (RobustLPClassifier(), y),
+            (TolerantRegressor(), target),
+            (absolute, target),
+        ):
 
             def fit(model: Any = model, X: Any = X, goal: Any = goal) -> None:
                 model.fit(X, goal)

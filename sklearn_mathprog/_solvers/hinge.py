@@ -166,7 +166,7 @@ def _least_hinge(
     route = Route(solver)
     outcome = route.solve(problem, limits)
     if np.isfinite(outcome.objective):
-        plane = _decoded(model, frame, outcome.theta)
+        plane = _decoded(model, frame, _without_dust(problem, outcome))
     else:
         plane = allowed[None], np.zeros(1)
     return plane, _row_duals(model, problem.design, outcome.dual), outcome, route.name
@@ -182,6 +182,15 @@ def _standard_form(model: HingeModel, frame: Frame) -> Problem:
         signed, target = model.share[design.row], np.ones(design.shape[0])
     loss = Loss("linear", target, np.minimum(signed, 0.0), np.maximum(signed, 0.0))
     return frame.problem(design, loss, model.prior, model.baseline)
+
+
+def _without_dust(problem: Problem, outcome: Outcome) -> Floats:
+    """A constant model has coefficients of exactly 0, also where no penalty holds them there."""
+    constant = np.where(problem.is_intercept, outcome.theta, problem.origin())
+    if np.abs(outcome.theta - constant).max() > 1e-9:
+        return outcome.theta
+    no_worse = problem.objective(constant) <= outcome.objective * (1 + 1e-11)
+    return constant if no_worse else outcome.theta
 
 
 def _decoded(model: HingeModel, frame: Frame, theta: Floats) -> Plane:

@@ -115,6 +115,12 @@ class TubeSolver:
 
     def _continued(self, problem: Problem) -> Outcome:
         outcome = self._solve(self._route, problem, self._limits, self._last, self._allowed)
+        if outcome.objective <= GAP_FLOOR * problem.baseline and not self._allowed.any():
+            # A tube that holds the whole target needs no coefficients at all.
+            target = problem.loss.target
+            constant = problem.is_intercept * (target.min() + target.max()) / 2
+            if problem.objective(constant) <= outcome.objective:
+                outcome = replace(outcome, theta=constant)
         self._last = outcome.theta
         return outcome
 
@@ -141,7 +147,7 @@ class TubeSolver:
         *,
         recount: bool = False,
     ) -> TubeFit:
-        """The model that the tie rules choose. `recount` takes its objective in the user's units."""
+        """The model that the tie rules choose. `recount` judges it in the user's units."""
         model, frame, theta = self._model, self._frame, outcome.theta
         residual = self._route.memory.residual(problem, theta)
         if self._has_rivals(problem, outcome, deciding):
@@ -151,11 +157,20 @@ class TubeSolver:
         if model.fit_intercept:
             shift = middle_shift(residual, model.share, problem.loss.tau, model.squared)
             intercept += self._unit * shift
-        objective = self._loss_unit * outcome.objective
+        objective, baseline = (
+            self._loss_unit * outcome.objective,
+            self._loss_unit * problem.baseline,
+        )
+        if recount:
+            objective = model.objective(coef, intercept, tau)
+            # Far from the origin, a perfect fit misses by the last digits of its own terms.
+            digit = np.finfo(float).eps * (abs(self._center) + np.abs(coef) @ np.abs(frame.center))
+            if objective <= (digit**2 if model.squared else digit):
+                baseline = max(baseline, 2 * objective / GAP_FLOOR)
         certificate = certify(
-            objective=model.objective(coef, intercept, tau) if recount else objective,
+            objective=objective,
             bound=self._loss_unit * outcome.bound,
-            baseline=self._loss_unit * problem.baseline,
+            baseline=baseline,
             solver=self._route.name,
             tol=self._limits.tol,
             otherwise=outcome.status,

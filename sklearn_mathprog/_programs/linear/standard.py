@@ -133,6 +133,10 @@ class Problem:
         return self.loss.kind != "squared" and not self.ridge.any()
 
     @cached_property
+    def is_penalised(self) -> bool:
+        return bool(self.l1.any() or self.ridge.any())
+
+    @cached_property
     def has_kinks(self) -> bool:
         """Whether a coordinate can come to rest at 0 or at a bound."""
         bounded = np.isfinite(self.lower) | np.isfinite(self.upper)

@@ -13,6 +13,7 @@ from ..._typing import Floats
 from ..highs import solve_highs
 
 _TOLERANCE = 1e-10
+_LEAST_SECONDS = 0.3  # Even past the deadline, since there is no model without this step.
 
 
 def least_allowed(prior: Prior, budget: Budget) -> Floats:
@@ -50,7 +51,11 @@ def _least_norm(
     )
     builder = ProgramBuilder()
     w = scaled.add_to(builder, numbered("x", range(rows.shape[1])))
-    solution = solve_highs(builder.build(), budget.quiet(), primal_feasibility_tolerance=_TOLERANCE)
+    solution = solve_highs(
+        builder.build(),
+        Budget(max(budget.remaining(), _LEAST_SECONDS)),
+        primal_feasibility_tolerance=_TOLERANCE,
+    )
     if solution.status == "infeasible":
         raise contradiction
     if solution.status != "optimal" or solution.x is None:

@@ -24,8 +24,8 @@ _BYTES_AN_ENTRY = 150
 
 def suits_simplex(problem: Problem) -> bool:
     """Whether columns are so nearly empty that the factors of a basis hardly fill in."""
-    columns = np.count_nonzero(problem.design.column_squares(np.ones(problem.n_rows)))
-    return problem.is_lp and problem.design.n_entries < 2.5 * columns
+    columns = int(np.count_nonzero(problem.design.column_squares(np.ones(problem.n_rows))))
+    return problem.is_lp and problem.design.n_entries - problem.n_rows < 2.5 * columns
 
 
 def by_highs(problem: Problem, limits: Limits) -> Outcome:

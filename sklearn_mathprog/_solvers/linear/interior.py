@@ -53,7 +53,7 @@ def _follow(
                 gap = path.estimated_gap()
                 if gap < rough:
                     return _as_is(path).ended("feasible", iteration)
-                if path.objective <= GAP_FLOOR * problem.baseline and not problem.l1.any():
+                if path.objective <= GAP_FLOOR * problem.baseline and not problem.is_penalised:
                     lossless = _as_is(path)
                     if lossless.closes(problem, 0.0):
                         return lossless.ended("optimal", iteration)

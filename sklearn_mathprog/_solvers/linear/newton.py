@@ -71,7 +71,7 @@ def finite_newton(problem: Problem, limits: Limits, start: Floats, memory: Memor
                 if outcome.closes(problem, min(limits.tol, 1e-10)):
                     memory.keep(problem, point.theta, point.residual)
                     return outcome.ended("optimal", iteration)
-            lossless = not (problem.penalty(point.theta) or len(problem.side)) and (
+            lossless = not (problem.is_penalised or len(problem.side)) and (
                 np.abs(point.excess).max() <= GAP_FLOOR * np.sqrt(problem.baseline)
             )
             if lossless or refinements == _REFINEMENTS:

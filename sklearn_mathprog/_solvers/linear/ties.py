@@ -13,7 +13,7 @@ from .systems import FACTOR_SIZE
 def fix_all_coordinates(problem: Problem, deciding: Mask) -> bool:
     """Whether these rows, whose residuals are the same at every optimum, leave only one."""
     rows, movable = np.flatnonzero(deciding), problem.movable
-    if len(rows) < max(np.count_nonzero(movable), 1):
+    if not len(rows) or len(rows) < movable.sum():
         return False
     if problem.size > FACTOR_SIZE and problem.design.is_sparse:
         return False

@@ -1,0 +1,133 @@
+"""The routes that only large problems take, each against one that small problems take."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.svm import LinearSVC
+
+from sklearn_mathprog import RobustLPClassifier, TolerantRegressor, tolerance_path
+from sklearn_mathprog._programs.linear import frame
+from sklearn_mathprog._solvers.linear import definite, routes
+
+from .oracle import assert_certified, classifier_case, regressor_case
+
+pytestmark = pytest.mark.filterwarnings("ignore:RobustLPClassifier's optimum is constant")
+
+
+@pytest.mark.parametrize("make", [classifier_case, regressor_case])
+@pytest.mark.parametrize("shape", [(3500, 5), (25, 450)])
+@pytest.mark.parametrize("seed", range(6))
+def test_screening_changes_no_optimum(make, shape, seed, monkeypatch):
+    case = make(seed, shape)
+    if make is regressor_case:
+        case.estimator.set_params(tau=0.3)
+    if shape[1] > shape[0]:
+        case.estimator.set_params(alpha=0.01, l1_ratio=1.0 - seed % 2 / 2)
+    monkeypatch.setattr(frame, "_STREAMED_CELLS", 0)
+    assert_certified(case, against_oracle=False)
+    monkeypatch.undo()
+    monkeypatch.setattr(routes, "has_spare_rows", lambda problem: False)
+    monkeypatch.setattr(routes, "has_spare_columns", lambda problem: False)
+    whole = clone(case.estimator).fit(case.X, case.y, case.weight).certificate_
+    assert case.estimator.certificate_.objective == pytest.approx(whole.objective, 1e-7, 1e-11)
+
+
+def test_a_rare_class_and_rare_dummies_among_many_rows():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(8000, 4)), rng.random((8000, 4)) < 4e-4]
+    y = X[:, 0] + X[:, 4] * 5 + rng.normal(size=8000) > 4.3
+    assert 5 < y.sum() < 30
+    ours = RobustLPClassifier().fit(X, y).certificate_
+    theirs = RobustLPClassifier(solver="highs").fit(X, y).certificate_
+    assert ours.status == "optimal"
+    assert ours.objective == pytest.approx(theirs.objective, rel=1e-8)
+
+
+def test_a_screened_path_equals_single_fits():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 20))
+    y = X.sum(axis=1) + rng.normal(size=len(X))
+    taus, coefs, _ = tolerance_path(X, y, taus=8)
+    for k in 3, 6:
+        np.testing.assert_allclose(coefs[:, k], TolerantRegressor(tau=taus[k]).fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("model", [RobustLPClassifier(), TolerantRegressor()], ids=repr)
+def test_tall_data_is_copied_once(model):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 50))
+    X[:, 0] = 1.7e9 + 1e6 * X[:, 0]
+    y = 1.0 * (X[:, 1] + rng.normal(size=len(X)) > 0)
+    model.fit(X[:50_000], y[:50_000])  # Compiling allocates too.
+    assert peak_bytes(lambda: model.fit(X, y)) < 2 * X.nbytes
+    assert model.certificate_.status == "optimal"
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def words(n_rows=1600, n_columns=30_000, per_row=12):
+    rng = np.random.default_rng(0)
+    columns = (n_columns ** rng.random(n_rows * per_row)).astype(np.int32) - 1
+    at = np.repeat(np.arange(n_rows, dtype=np.int32), per_row), columns
+    X = sparse.csr_array((rng.random(len(columns)), at), shape=(n_rows, n_columns))
+    target = X @ rng.normal(size=n_columns) + 0.3 * rng.normal(size=n_rows)
+    return X, target - np.median(target)
+
+
+@pytest.mark.parametrize(("per_row", "method"), [(25, "first-order"), (2, "highs")])
+def test_sparse_l1_classifier_is_never_densified(per_row, method):
+    X, target = words(per_row=per_row)
+    model = RobustLPClassifier(alpha=2e-3)
+    model.fit(X[:50], target[:50] > 0)
+    assert peak_bytes(lambda: model.fit(X, target > 0)) < X.shape[0] * X.shape[1] * 8 / 10
+    assert method in model.certificate_.solver
+    theirs = RobustLPClassifier(alpha=2e-3, solver="highs").fit(X, target > 0).certificate_
+    assert model.certificate_.objective == pytest.approx(theirs.objective, rel=1e-8)
+
+
+def test_sparse_elastic_net_equals_scikit_learn():
+    X, y = words()
+    ours = TolerantRegressor(tau=0, alpha=1e-3, l1_ratio=0.8).fit(X, y)
+    theirs = ElasticNet(alpha=1e-3, l1_ratio=0.8, tol=1e-12, max_iter=10**4).fit(X, y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+
+
+def test_conjugate_gradients_give_ridge_and_the_svm():
+    X, y = words()
+    ours = TolerantRegressor(tau=0, alpha=1e-3).fit(X, y)
+    theirs = Ridge(alpha=1.6, tol=1e-12).fit(X, y)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+    svm = RobustLPClassifier(alpha=1 / 1600, l1_ratio=0, class_weight=None, fit_intercept=False)
+    peer = LinearSVC(loss="hinge", fit_intercept=False, tol=1e-8, max_iter=10**5, random_state=0)
+    np.testing.assert_allclose(svm.fit(X, y > 0).coef_, peer.fit(X, y > 0).coef_, atol=1e-5)
+
+
+def test_wide_sparse_data_without_a_penalty_is_fitted_exactly():
+    X, y = words()
+    assert RobustLPClassifier().fit(X, y > 0).certificate_.objective < 1e-12
+    np.testing.assert_allclose(TolerantRegressor().fit(X, y).predict(X), y, atol=1e-5)
+
+
+def test_the_sliced_factorisation_solves_the_system(monkeypatch):
+    monkeypatch.setattr(definite, "_WHOLE_SIZE", 10)
+    monkeypatch.setattr(definite, "_PANEL", 16)
+    rows = np.random.default_rng(0).normal(size=(90, 70))
+    solve = definite.cholesky_solver(rows.T @ rows, lambda: None)
+    np.testing.assert_allclose(solve(rows.T @ rows @ rows[0]), rows[0])
+
+
+def test_a_system_too_large_for_memory_is_refused():
+    X = np.random.default_rng(0).normal(size=(2000, 100))
+    with pytest.raises(ValueError, match=r"GiB.*fewer features"):
+        RobustLPClassifier().fit(X, np.arange(2000) % 200)
