@@ -82,6 +82,10 @@ class DenseGram(Gram):
     def onto(self, targets: Ints) -> Product:
         return partial(self.product, self._packed(self._X, targets), len(targets))
 
+    def expanded(self, rows: Ints, most_bytes: int) -> Floats | None:
+        fits = len(rows) * self._X.shape[1] * self.dtype.itemsize <= most_bytes
+        return self._packed(self._X, rows) if fits and self._form == tiles.EXPANDED else None
+
     def panels(self, X: Floats) -> Floats:
         """New rows, as `values` and `product` take them."""
         return self._packed(self._prepared(X), np.arange(len(X)))

@@ -61,6 +61,10 @@ class Gram(ABC):
     @abstractmethod
     def onto(self, targets: Ints) -> Product: ...
 
+    def expanded(self, rows: Ints, most_bytes: int) -> Floats | None:
+        """The rows packed for the expanded form of the RBF kernel, if K has it and they fit."""
+        return None
+
     def focus(self, rows: Ints, memory: float) -> "Gram":
         """The same matrix, for repeated reading among `rows` alone with `memory` bytes."""
         return self

@@ -4,11 +4,14 @@ A row can rise if its coefficient is below its upper end, and fall if it is abov
 The optimum is where no row that can rise has a larger residual than a row that can fall.
 """
 
+from typing import Any
+
 import numpy as np
 
-from ..._jit import jit
+from ..._jit import jit, jit_inner
 from ..._lanes import (
     LINE_BYTES,
+    exp2,
     if_above,
     larger,
     largest,
@@ -111,9 +114,68 @@ def choose_block(
     return size, kept
 
 
+# The rows of the work array. A bar is 0 where a row can move that way, and otherwise infinite.
+_RESIDUAL, _RISE_BAR, _FALL_BAR, _DIAGONAL, _POSITION = range(5)
+
+
+@jit_inner
+def _update_and_find_rising(work: Floats, K: Floats, up: int, down: int, step: float) -> int:
+    """Apply a step between two rows of K, and find the row that most wants to rise."""
+    number = K.dtype.type
+    best, where, back = spread(number(-np.inf)), spread(number(0)), spread(number(-step))
+    for at in range(0, K.shape[1], LINE_BYTES // K.itemsize):
+        now = multiply_add(load(K, (up, at)) - load(K, (down, at)), back, load(work, (_RESIDUAL, at)))
+        store(work, (_RESIDUAL, at), now)
+        now = now + load(work, (_RISE_BAR, at))
+        where = if_above(now, best, load(work, (_POSITION, at)), where)
+        best = larger(now, best)
+    return int(largest(if_above(spread(largest(best)), best, spread(number(0)), where)))
+
+
+@jit_inner
+def _find_falling(work: Floats, K: Floats, i: int, up: int, flat: float) -> tuple[int, Any]:
+    """The partner of row i with the largest gain, slope^2 / curvature, and the steepest slope."""
+    number = K.dtype.type
+    zero, minus_two, floor = spread(number(0)), spread(number(-2)), spread(number(flat))
+    top, own = spread(work[_RESIDUAL, i] + work[_RISE_BAR, i]), spread(work[_DIAGONAL, i])
+    best, where, steepest = zero, zero, zero
+    for at in range(0, K.shape[1], LINE_BYTES // K.itemsize):
+        slope = larger(top - load(work, (_RESIDUAL, at)) - load(work, (_FALL_BAR, at)), zero)
+        steepest = larger(slope, steepest)
+        curvature = multiply_add(load(K, (up, at)), minus_two, own + load(work, (_DIAGONAL, at)))
+        gain = slope * slope * rough_reciprocal(larger(curvature, floor))
+        where = if_above(gain, best, load(work, (_POSITION, at)), where)
+        best = larger(gain, best)
+    most = largest(best)
+    return int(largest(if_above(spread(most), best, zero, where))), largest(steepest) * (most > 0)
+
+
+@jit_inner
+def _compute_row(K: Floats, slot: int, panels: Floats, i: int) -> None:
+    """``K[slot]`` becomes the values of packed row i, in the expanded form of the RBF kernel."""
+    count, n_columns, width = panels.shape
+    home, lane, last = i // width, i % width, n_columns - 1
+    own = spread(panels[home, last, lane])
+    for p in range(0, count, 3):
+        q, r = p + (p + 1 < count), p + 2 * (p + 2 < count)
+        a, b = own + load(panels, (p, last, 0)), own + load(panels, (q, last, 0))
+        c = own + load(panels, (r, last, 0))
+        for k in range(last):
+            x = spread(panels[home, k, lane])
+            a = multiply_add(x, load(panels, (p, k, 0)), a)
+            b = multiply_add(x, load(panels, (q, k, 0)), b)
+            c = multiply_add(x, load(panels, (r, k, 0)), c)
+        store(K, (slot, p * width), a)
+        store(K, (slot, q * width), b)
+        store(K, (slot, r * width), c)
+    for at in range(0, count * width, width):
+        store(K, (slot, at), exp2(load(K, (slot, at))))
+
+
 @jit
 def optimise_block(
     K: Floats,
+    panels: Floats,
     block: Ints,
     coef: Floats,
     residual: Floats,
@@ -124,62 +186,57 @@ def optimise_block(
     least_curvature: float,
     moved: Ints,
     change: Floats,
-) -> tuple[int, int, bool]:
+) -> tuple[int, int, int, bool]:
     """Take second-order SMO steps on the rows `block`, until their violation is within `goal`.
 
-    `K` is their kernel matrix, padded to whole lanes. It updates `coef` but
-    not `residual`, and lists the rows that `moved` with their `change`. It returns the
-    number of those, the steps taken, and whether it met negative curvature.
+    With no `panels`, `K` is their kernel matrix, padded to whole lanes, and `residual` is left as
+    it is. Otherwise kernel rows are computed on demand, `K` is a cache of the latest, and the
+    block's residuals are updated. It updates `coef`, and lists the rows that `moved` with their
+    `change`. It returns the numbers of those, of steps and of computed rows, and whether it met
+    negative curvature.
     """
-    size, width = K.shape
-    number, lanes, centre = K.dtype.type, LINE_BYTES // K.itemsize, residual[block[0]]
+    size, (n_slots, width), on_demand = len(block), K.shape, len(panels) > 0
+    centre = residual[block[0]]  # Single precision needs its digits for the differences.
     work = np.empty((5, width), K.dtype)
-    # The two bars are 0 where a row can move that way, and otherwise rule it out by infinity.
-    r, rise_bar, fall_bar, diagonal, position = 0, 1, 2, 3, 4
+    slot_of, owner = np.empty(size, np.int64), np.empty(n_slots, np.int64)
     for at in range(width):
         real = at < size
         row = block[at if real else 0]
-        work[r, at], work[position, at] = residual[row] - centre, at
-        work[rise_bar, at] = 0.0 if real & (coef[row] < upper[row]) else -np.inf
-        work[fall_bar, at] = 0.0 if real & (coef[row] > lower[row]) else np.inf
-        work[diagonal, at] = K[at, at] if real else 0.0
-    for at in range(size):
-        change[at] = coef[block[at]]
+        work[_RESIDUAL, at], work[_POSITION, at] = residual[row] - centre, at
+        work[_RISE_BAR, at] = 0.0 if real & (coef[row] < upper[row]) else -np.inf
+        work[_FALL_BAR, at] = 0.0 if real & (coef[row] > lower[row]) else np.inf
+        work[_DIAGONAL, at] = 1.0 if on_demand or not real else K[at, at]
+        if on_demand:
+            K[0, at] = 0.0
+        if real:
+            change[at], slot_of[at] = coef[row], -1 if on_demand else at
 
-    zero, nowhere, minus_two = spread(number(0)), spread(number(-1)), spread(number(-2))
-    i = j = steps = 0
-    step, indefinite = 0.0, False
-    while steps < max_steps:
-        # Apply the last step, and find the row i that most wants to rise.
-        best, where, back = spread(number(-np.inf)), zero, spread(number(-step))
-        for at in range(0, width, lanes):
-            now = multiply_add(load(K, (i, at)) - load(K, (j, at)), back, load(work, (r, at)))
-            store(work, (r, at), now)
-            now = now + load(work, (rise_bar, at))
-            where = if_above(now, best, load(work, (position, at)), where)
-            best = larger(now, best)
-        top = spread(largest(best))
-        i = int(largest(if_above(top, best, nowhere, where)))
-
-        # Find the row j whose fall gains most: slope^2 / curvature.
-        flat = least_curvature * abs(work[diagonal, i]) + 1e-200
-        own, floor = spread(work[diagonal, i]), spread(number(flat))
-        best, where, steepest = zero, nowhere, zero
-        for at in range(0, width, lanes):
-            slopes = larger(top - load(work, (r, at)) - load(work, (fall_bar, at)), zero)
-            steepest = larger(slopes, steepest)
-            bends = multiply_add(load(K, (i, at)), minus_two, own + load(work, (diagonal, at)))
-            gain = slopes * slopes * rough_reciprocal(larger(bends, floor))
-            where = if_above(gain, best, load(work, (position, at)), where)
-            best = larger(gain, best)
-        j = int(largest(if_above(spread(largest(best)), best, nowhere, where)))
-        if j < 0 or not largest(steepest) > goal:
+    i = j = up = down = steps = computed = np.int64(0)  # A literal would compile helpers twice.
+    step, flat, indefinite = 0.0, 0.0, False
+    while True:
+        for side in range(2):
+            if side == 0:
+                i = j = _update_and_find_rising(work, K, up, down, step)
+            else:
+                up, flat = slot_of[i], least_curvature * abs(work[_DIAGONAL, i]) + 1e-200
+                j, steepest = _find_falling(work, K, i, up, flat)
+                if steps >= max_steps or not steepest > goal:
+                    j = -1
+            if j >= 0 and slot_of[j] < 0:
+                computed += (side == 1) & (computed % n_slots == up)
+                slot = computed % n_slots
+                if computed >= n_slots:
+                    slot_of[owner[slot]] = -1
+                slot_of[j], owner[slot] = slot, j
+                _compute_row(K, slot, panels, j)
+                computed += 1
+        if j < 0:
             break
 
-        both = work[diagonal, i] + work[diagonal, j]
-        curvature = both - 2 * K[i, j]
+        down, both = slot_of[j], work[_DIAGONAL, i] + work[_DIAGONAL, j]
+        curvature = both - 2 * K[up, j]
         indefinite |= curvature < -_NEGATIVE_CURVATURE * abs(both)
-        step = (work[r, i] - work[r, j]) / (curvature if curvature > flat else flat)
+        step = (work[_RESIDUAL, i] - work[_RESIDUAL, j]) / (curvature if curvature > flat else flat)
         rising, falling = block[i], block[j]
         high, low = upper[rising], lower[falling]
         room_i, room_j = high - coef[rising], coef[falling] - low
@@ -189,15 +246,17 @@ def optimise_block(
         reach = step * (1 + 1e-14)
         coef[rising] = high if reach >= room_i else coef[rising] + step
         coef[falling] = low if reach >= room_j else coef[falling] - step
-        work[rise_bar, i] = 0.0 if coef[rising] < high else -np.inf
-        work[fall_bar, j] = 0.0 if coef[falling] > low else np.inf
-        work[fall_bar, i] = work[rise_bar, j] = 0.0
+        work[_RISE_BAR, i] = 0.0 if coef[rising] < high else -np.inf
+        work[_FALL_BAR, j] = 0.0 if coef[falling] > low else np.inf
+        work[_FALL_BAR, i] = work[_RISE_BAR, j] = 0.0
         steps += 1
 
     count = 0
     for at in range(size):
         row = block[at]
+        if on_demand:
+            residual[row] = centre + work[_RESIDUAL, at]
         if coef[row] != change[at]:
             moved[count], change[count] = row, coef[row] - change[at]
             count += 1
-    return count, steps, indefinite
+    return count, steps, computed, indefinite

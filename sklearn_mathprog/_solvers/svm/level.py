@@ -1,0 +1,217 @@
+"""The rows that are in play, and the moves that the solver can make on them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._lanes import aligned_empty, padded
+from ..._programs.svm.dual import Box
+from ..._programs.svm.gram import DOUBLE, Gram, Product
+from ..._typing import Floats, Ints
+from .interior import MAX_ITERATIONS, dense_effort, solve_dense
+from .settings import Settings
+from .steps import choose_block, optimise_block, survey
+
+LONGEST_MOVE = 5e7
+"""The effort between two looks at the clock and at Ctrl-C."""
+
+_ONE_BLOCK = 320
+_MOST_KEPT, _MOST_NEW = 1024, 512
+_BLOCK_GAIN = 0.1  # A block is left at this share of the level's violation.
+_LEAST_TO_STRIDE, _WIDEST_STRIDE = 3000, 16
+_ROUND_EFFORT = 3e4
+_OPENING_ROWS, _OPENING_BYTES, _OPENING_CACHE = 8000, 2**21, 2**24
+_OPENING_STEPS = 1.0
+_QUOTA = 128, 0.3
+
+
+@dataclass
+class Tally:
+    """What a solve has done. Effort is counted as `Gram.cost` is, and never by the clock.
+
+    `travel` is the summed size of all changes of coefficients, by which rounding errors grow.
+    """
+
+    effort: float = 0.0
+    steps: int = 0
+    travel: float = 0.0
+    indefinite: bool = False
+    solved_densely: bool = False
+
+
+class Level:
+    """Coefficients and residuals of some rows. The residuals of a parent's other rows lag."""
+
+    def __init__(
+        self,
+        gram: Gram,
+        rows: Ints,
+        coef: Floats,
+        residual: Floats,
+        box: Box,
+        settings: Settings,
+        tally: Tally,
+    ) -> None:
+        self.gram, self.rows, self.coef, self.residual, self.box = gram, rows, coef, residual, box
+        self._settings, self._tally = settings, tally
+        self._parent: tuple[Level, Ints] | None = None
+        self._in_play = np.empty(len(rows), dtype=bool)
+        self._block: Ints | None = None
+        self._product: Product | None = None
+        self._stride = 1
+        self._top = self._bottom = 0.0
+        # Each of the problems that run at once has an eighth of the memory.
+        self._memory = settings.memory / 8
+        self._largest_block = max(math.isqrt(int(self._memory / DOUBLE.itemsize)), 128)
+
+    def survey(self) -> tuple[float, int]:
+        """The violation, and how many rows take part in it. It comes before each move."""
+        self._top, self._bottom, playing = survey(
+            self.coef, self.residual, self.box.lower, self.box.upper, self._in_play
+        )
+        return self._top - self._bottom, playing
+
+    def open(self, goal: float) -> None:
+        """Take plain SMO steps over all rows, where that is the cheapest start.
+
+        They compute the fewest kernel values, but each step passes over all rows, so blocks win
+        once the steps outnumber the rows.
+        """
+        count, dtype = len(self.rows), self.gram.dtype
+        panels = self.gram.expanded(self.rows, _OPENING_BYTES) if count <= _OPENING_ROWS else None
+        if panels is not None:
+            width = padded(count, dtype)
+            slots = int(min(_OPENING_CACHE, self._memory) / (width * dtype.itemsize))
+            cache = aligned_empty((min(max(slots, 2), count), width), dtype)
+            steps = int(_OPENING_STEPS * count) + 1000
+            moved, change = self._optimise(cache, panels, np.arange(count), goal, steps)
+            self._note(self.rows[moved], change)
+            self._tally.travel += self._tally.steps  # Each step rounds the residuals.
+
+    def round(self, goal: float) -> bool:
+        """Optimise a block of rows by SMO steps, and say whether any moved."""
+        count, violation = len(self.rows), self._top - self._bottom
+        if count <= min(_ONE_BLOCK, self._largest_block):
+            block, new = np.arange(count), count
+        else:
+            quota = min(_QUOTA[0] * (count / 2000) ** _QUOTA[1], _MOST_NEW, self._largest_block / 4)
+            block, new = self._choose(int(quota), min(_MOST_KEPT, self._largest_block // 2))
+            goal = max(goal, _BLOCK_GAIN * violation)
+        K = self.gram.block(self.rows[block])
+        steps = int(min(dense_effort(len(block)), LONGEST_MOVE) / _step_effort(K))
+        moved, change = self._optimise(K, np.empty((0, 0, 0), K.dtype), block, goal, steps)
+        self._tally.effort += K.size * self.gram.cost
+        self._spread(moved, change)
+        if count >= _LEAST_TO_STRIDE:
+            # The worst rows tend to be neighbours, and then moving a few of them serves them all.
+            share = (len(moved) - (len(block) - new)) / max(new, 1)
+            if violation > 1 and share < 0.15:
+                self._stride = min(2 * self._stride, _WIDEST_STRIDE)
+            elif violation <= 1 or share > 0.3:
+                self._stride = max(self._stride // 2, 1)
+        return len(moved) > 0
+
+    def solve_densely(self, size: int, goal: float, must_stop: Callable[[], bool]) -> None:
+        """Optimise all rows, or a block of about `size`, by the interior-point method."""
+        count = len(self.rows)
+        block = np.arange(count) if size >= count else self._choose(size // 4, size // 2)[0]
+        before, box = self.coef[block], Box(self.box.lower[block], self.box.upper[block])
+        with self._settings.crew.large_memory:
+            result = solve_dense(
+                self.gram.square(self.rows[block]),
+                before,
+                self.residual[block],
+                box,
+                goal / 10,
+                MAX_ITERATIONS,
+                lambda *_: must_stop(),
+            )
+        self.coef[block] = result.coef
+        moved = (result.coef != before).nonzero()[0]
+        self._spread(block[moved], (result.coef - before)[moved])
+        self._tally.steps += result.iterations
+        self._tally.effort += dense_effort(len(block), result.iterations)
+        self._tally.indefinite |= result.indefinite and not self.gram.semidefinite
+        self._tally.solved_densely = True
+
+    def shrink(self, solve: Callable[["Level"], None]) -> None:
+        """Let `solve` work on the rows in play alone, and then bring the others up to date."""
+        inside, outside = self._in_play.nonzero()[0], (~self._in_play).nonzero()[0]
+        rows, box = self.rows[inside], Box(self.box.lower[inside], self.box.upper[inside])
+        gram = self.gram.focus(rows, self._settings.memory)
+        inner = Level(
+            gram, rows, self.coef[inside], self.residual[inside], box, self._settings, self._tally
+        )
+        inner._parent = self, inside
+        self._product = self._block = None  # The product's copy of the rows would add up.
+        solve(inner)
+        change = inner.coef - self.coef[inside]
+        moved = change.nonzero()[0]
+        self.coef[inside], self.residual[inside] = inner.coef, inner.residual
+        self.residual[outside] -= self.gram.onto(self.rows[outside])(rows[moved], change[moved])
+        self._tally.effort += len(moved) * len(outside) * self.gram.cost
+
+    def dual_value(self, signs: Floats) -> float:
+        """Of the whole problem."""
+        if self._parent is None:
+            return float(self.coef @ (signs + self.residual)) / 2
+        parent, places = self._parent
+        gain = (self.coef - parent.coef[places]) @ (self.residual + parent.residual[places]) / 2
+        return parent.dual_value(signs) + float(gain)
+
+    def owed(self) -> tuple[int, int]:
+        """The kernel values that the lagging residuals need, and the size of the whole support."""
+        support = int(np.count_nonzero(self.coef))
+        if self._parent is None:
+            return 0, support
+        parent, places = self._parent
+        values, earlier = parent.owed()
+        before = parent.coef[places]
+        values += (len(parent.rows) - len(self.rows)) * int(np.count_nonzero(self.coef != before))
+        return values, earlier + support - int(np.count_nonzero(before))
+
+    def _choose(self, quota: int, keep: int) -> tuple[Ints, int]:
+        """The next block, and how many of its rows are new."""
+        previous = self.box.free(self.coef).nonzero()[0] if self._block is None else self._block
+        block = np.empty(2 * (quota + keep + 1), dtype=np.int64)
+        state = self.coef, self.residual, self.box.lower, self.box.upper
+        new, kept = choose_block(
+            *state, self._top, self._bottom, quota, self._stride, previous, keep, block
+        )
+        self._block = block[: new + kept]
+        return self._block, new
+
+    def _optimise(
+        self, K: Floats, panels: Floats, block: Ints, goal: float, max_steps: int
+    ) -> tuple[Ints, Floats]:
+        """The rows that SMO steps moved, and by how much."""
+        tally, limit = self._tally, self._settings.max_iter
+        max_steps = max_steps if limit is None else min(max_steps, limit - tally.steps)
+        moved, change = np.empty(len(block), np.int64), np.empty(len(block))
+        state = self.coef, self.residual, self.box.lower, self.box.upper
+        flat = 1e-15 if K.dtype == DOUBLE else 1e-6
+        count, steps, computed, indefinite = optimise_block(
+            K, panels, block, *state, 0.95 * goal, max_steps, flat, moved, change
+        )
+        tally.steps += steps
+        tally.effort += _ROUND_EFFORT + steps * _step_effort(K)
+        tally.effort += computed * len(block) * self.gram.cost
+        tally.indefinite |= indefinite and not self.gram.semidefinite
+        return moved[:count], change[:count]
+
+    def _spread(self, moved: Ints, change: Floats) -> None:
+        """Update the residuals for a change of coefficients."""
+        sources = self.rows[moved]
+        self._product = self._product or self.gram.onto(self.rows)
+        self.residual -= self._product(sources, change)
+        self._tally.effort += len(moved) * len(self.rows) * self.gram.cost
+        self._note(sources, change)
+
+    def _note(self, sources: Ints, change: Floats) -> None:
+        self._tally.travel += float(np.abs(change) @ self.gram.size[sources])
+
+
+def _step_effort(K: Floats) -> float:
+    return float(60 + K.shape[1] * K.itemsize / 10)
