@@ -140,10 +140,15 @@ def _emit_spread(builder: Any, value: Any) -> Any:
     return _shuffled(builder, first, lambda lane: 0)
 
 
+def _intrinsic(builder: Any, name: str, *values: Any) -> Any:
+    lanes = values[0].type
+    kind = ir.FunctionType(lanes, [lanes] * len(values))
+    name = f"llvm.{name}.v{lanes.count}f{_FORMAT[lanes.count].bits}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
 def _emit_multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    kind = ir.FunctionType(a.type, [a.type] * 3)
-    name = f"llvm.fmuladd.v{a.type.count}f{_FORMAT[a.type.count].bits}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
+    return _intrinsic(builder, "fmuladd", a, b, c)
 
 
 def _emit_if_above(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -165,14 +170,14 @@ def _emit_exp2(builder: Any, z: Any) -> Any:
     """2^z = 2^k 2^f, for the whole number k nearest to z."""
     form = _FORMAT[z.type.count]
     z = _emit_larger(builder, _constant(form.minexp / 2, z), z)
-    # Adding this rounds to k, and leaves k's biased exponent in the lowest bits.
-    rounder = _constant(1.5 * 2.0**form.nmant + form.maxexp - 1, z)
-    rounded = builder.fadd(z, rounder)
-    fraction = builder.fsub(z, builder.fsub(rounded, rounder))
+    whole = _intrinsic(builder, "rint", z)
+    fraction = builder.fsub(z, whole)
     value, *others = (_constant(c, z) for c in _EXP2_POLYNOMIAL[z.type.count])
     for coefficient in others:
         value = _emit_multiply_add(builder, value, fraction, coefficient)
-    bits = _bits(builder, rounded)
+    # This sum has k's biased exponent in its lowest bits.
+    marked = builder.fadd(whole, _constant(1.5 * 2.0**form.nmant + form.maxexp - 1, z))
+    bits = _bits(builder, marked)
     power = builder.shl(bits, _constant(form.nmant, bits))
     return builder.fmul(value, builder.bitcast(power, z.type))
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from ..._crew import Crew
 from ..._programs.svm.dense_gram import DenseGram
 from ..._programs.svm.gram import EPS, FormulaGram, Gram, LinearGram, StoredGram, TiledGram
-from ..._programs.svm.kernel import LARGEST_VALUE, Kernel, squared_norms
+from ..._programs.svm.kernel import LARGEST_VALUE, Kernel, squared_distances, squared_norms
 from ..._typing import Data, Floats, Ints, Matrix
 from ..inputs import read_classes, read_sample_weight, read_training_data
 from ..rows import LabelledRows, merge_rows
@@ -202,5 +202,5 @@ def _variance(X: Matrix, weight: Floats) -> float:
             centred = sparse.csr_array((X.data - mean, X.indices, X.indptr), shape=X.shape)
             squares = squared_norms(centred) + (n_columns - np.diff(X.indptr)) * mean * mean
         else:
-            squares = squared_norms(X - mean)
+            squares = squared_distances(X, mean)
         return max(float(share @ squares) / n_columns, 1e-320)

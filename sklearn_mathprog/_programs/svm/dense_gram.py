@@ -1,5 +1,6 @@
 """The kernel matrix of dense rows. Computing a value costs about what reading it would."""
 
+import copy
 import math
 from functools import cached_property, partial
 
@@ -10,10 +11,10 @@ from ..._lanes import LINE_BYTES, aligned_empty
 from ..._typing import Floats, Ints
 from . import tiles
 from .gram import DOUBLE, EPS, Gram, Product
-from .kernel import Kernel, squared_norms
+from .kernel import Kernel, row_blocks, squared_distances, squared_norms
 
 _SINGLE = np.dtype(np.float32)
-_SINGLE_ACCURACY = 1e-3
+_SINGLE_ERROR, _SINGLE_ACCURACY = 1e-6, 1e-3
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -24,57 +25,57 @@ class DenseGram(Gram):
     kernel is used.
     """
 
-    def __init__(
-        self, kernel: Kernel, X: Floats, accuracy: float, crew: Crew, dtype: np.dtype = DOUBLE
-    ) -> None:
-        self._kernel, self._given, self.crew, self.dtype = kernel, X, crew, dtype
-        self._width = LINE_BYTES // dtype.itemsize
+    def __init__(self, kernel: Kernel, X: Floats, accuracy: float, crew: Crew) -> None:
+        self._kernel, self._given, self.crew = kernel, X, crew
         self.semidefinite, self.size = kernel.semidefinite, kernel.sizes(X)
-        self.cost = (1.2 + 0.043 * X.shape[1]) * dtype.itemsize / DOUBLE.itemsize
-        self._centre: Floats | None = None
-        gamma, coef0 = kernel.gamma, kernel.coef0
+        self._centre = np.ones(len(X)) @ X / len(X)
         if kernel.name == "rbf":
-            self._form, coef0 = self._choose_rbf_form(X, accuracy), 0.0
-            gamma = gamma if self._centre is None else math.log(2) / 2
+            self._spread = kernel.gamma * squared_distances(X, self._centre)
+            self.error = 2 * EPS * (1 + self._spread)
+            if self.error.max() <= accuracy:
+                self._use(tiles.EXPANDED, DOUBLE)
+            else:
+                self.error = np.full(len(X), EPS)
+                self._use(tiles.DISTANCE, DOUBLE)
         else:
-            self._form = tiles.TANH if kernel.name == "sigmoid" else tiles.POWER
             self.error = EPS * max(kernel.degree, 1) * self.size
-        self._X = self._prepared(X)
-        self._evaluate = partial(tiles.evaluate, self._form, gamma, coef0, kernel.degree, self._X)
-
-    def _choose_rbf_form(self, X: Floats, accuracy: float) -> int:
-        centre = np.ones(len(X)) @ X / len(X)
-        spread = self._kernel.gamma * squared_norms(X - centre)
-        # Single precision is charged its worst case, since rows are left unchecked on its word.
-        unit = 2 * EPS if self.dtype == DOUBLE else 8 * float(np.finfo(self.dtype).eps)
-        if unit * (1 + spread.max()) <= accuracy:
-            self._centre, self.error = centre, unit * (1 + spread)
-            return tiles.EXPANDED
-        if self.dtype == DOUBLE:
-            self.error = np.full(len(X), EPS)
-        else:
-            self._centre, self.error = centre, unit * (1 + np.sqrt(spread))
-        return tiles.DISTANCE
-
-    def _prepared(self, X: Floats) -> Floats:
-        """Rows as `tiles.evaluate` takes them. Centred ones are scaled for 2^(-|x - z|^2 / 2)."""
-        if self._centre is None:
-            return np.require(X, requirements=["C", "W"])
-        scaled = X - self._centre
-        scaled *= math.sqrt(2 * self._kernel.gamma / math.log(2))
-        out = np.empty((len(X), X.shape[1] + (self._form == tiles.EXPANDED)), self.dtype)
-        out[:, : X.shape[1]] = scaled
-        if self._form == tiles.EXPANDED:
-            out[:, -1] = squared_norms(scaled) / -2
-        return out
+            self._use(tiles.TANH if kernel.name == "sigmoid" else tiles.POWER, DOUBLE)
 
     @cached_property
     def rough(self) -> Gram | None:  # type: ignore[override]
+        """Single precision. It is charged its worst case: rows are left unchecked on its word."""
         if self._kernel.name != "rbf" or self.dtype != DOUBLE:
             return None
-        with np.errstate(over="ignore"):
-            single = DenseGram(self._kernel, self._given, _SINGLE_ACCURACY, self.crew, _SINGLE)
-        return single if single.error.max() <= _SINGLE_ACCURACY else None
+        for form, growth in (tiles.EXPANDED, self._spread), (tiles.DISTANCE, self._spread**0.5):
+            error = _SINGLE_ERROR * (1 + growth)
+            if error.max() <= _SINGLE_ACCURACY:
+                single = copy.copy(self)
+                single.error = error
+                single._use(form, _SINGLE)
+                return single
+        return None
+
+    def _use(self, form: int, dtype: np.dtype) -> None:
+        kernel = self._kernel
+        self._form, self.dtype, self._width = form, dtype, LINE_BYTES // dtype.itemsize
+        self._scaled = form == tiles.EXPANDED or dtype != DOUBLE
+        self.cost = (1.2 + 0.043 * len(self._centre)) * dtype.itemsize / DOUBLE.itemsize
+        self._X = self._prepared(self._given)
+        gamma = math.log(2) / 2 if self._scaled else kernel.gamma
+        self._evaluate = partial(tiles.evaluate, form, gamma, kernel.coef0, kernel.degree, self._X)
+
+    def _prepared(self, X: Floats) -> Floats:
+        """Rows as `tiles.evaluate` takes them. Scaled ones have the kernel 2^(-|x - z|^2 / 2)."""
+        if not self._scaled:
+            return np.require(X, float, ["C", "W"])
+        out = np.empty((len(X), X.shape[1] + (self._form == tiles.EXPANDED)), self.dtype)
+        for rows in row_blocks(X):
+            scaled = X[rows] - self._centre
+            scaled *= math.sqrt(2 * self._kernel.gamma / math.log(2))
+            out[rows, : X.shape[1]] = scaled
+            if self._form == tiles.EXPANDED:
+                out[rows, -1] = squared_norms(scaled) / -2
+        return out
 
     def block(self, rows: Ints) -> Floats:
         return self.values(rows, self._packed(self._X, rows))

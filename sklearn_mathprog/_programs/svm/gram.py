@@ -90,7 +90,8 @@ class Gram(ABC):
             task(0, count)
             return
         threads = self.crew.idle()
-        pieces = min(threads * int(effort / (threads * _LONGEST_TASK) + 1), count)
+        each = max(effort / (threads * _LONGEST_TASK), min(effort / (threads * _WORTH_SHARING), 3))
+        pieces = min(threads * int(each + 1), count)
         self.crew.map(lambda k: task(k * count // pieces, (k + 1) * count // pieces), range(pieces))
 
 

@@ -1,5 +1,6 @@
 """The kernel functions that have a formula."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from ..._typing import Floats, Matrix
 
 # Sums of many kernel values, times dual coefficients, must stay finite as well.
 LARGEST_VALUE = 1e150
+
+_BLOCK_CELLS = 2**14
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,16 @@ def squared_norms(X: Matrix) -> Floats:
         return np.einsum("ij,ij->i", X, X)
     squares = sparse.csr_array((X.data**2, X.indices, X.indptr), shape=X.shape)
     return squares @ np.ones(X.shape[1])
+
+
+def row_blocks(X: Matrix) -> Iterator[slice]:
+    """Ranges of rows whose temporaries are small enough to reuse memory: fresh pages are slow."""
+    step = max(_BLOCK_CELLS // X.shape[1], 16)
+    return (slice(first, first + step) for first in range(0, X.shape[0], step))
+
+
+def squared_distances(X: Floats, centre: Floats | float) -> Floats:
+    return np.concatenate([squared_norms(X[rows] - centre) for rows in row_blocks(X)])
 
 
 def dense_column_centres(X: Matrix) -> Floats:

@@ -19,12 +19,11 @@ LONGEST_MOVE = 5e7
 
 _ONE_BLOCK = 320
 _MOST_KEPT, _MOST_NEW = 1024, 512
-_BLOCK_GAIN = 0.1  # A block is left at this share of the level's violation.
+_BLOCK_GAIN = 0.2  # A block is left at this share of the level's violation.
 _LEAST_TO_STRIDE, _WIDEST_STRIDE = 3000, 16
 _ROUND_EFFORT = 3e4
-_OPENING_ROWS, _OPENING_BYTES, _OPENING_CACHE = 8000, 2**21, 2**24
-_OPENING_STEPS = 1.0
-_QUOTA = 128, 0.3
+_OPENING_ROWS, _OPENING_BYTES, _OPENING_CACHE = 8000, 2**19, 2**23
+_OPENING_STEPS = 0.5
 
 
 @dataclass
@@ -96,7 +95,7 @@ class Level:
         if count <= min(_ONE_BLOCK, self._largest_block):
             block, new = np.arange(count), count
         else:
-            quota = min(_QUOTA[0] * (count / 2000) ** _QUOTA[1], _MOST_NEW, self._largest_block / 4)
+            quota = min(12 * count**0.3, _MOST_NEW, self._largest_block / 4)
             block, new = self._choose(int(quota), min(_MOST_KEPT, self._largest_block // 2))
             goal = max(goal, _BLOCK_GAIN * violation)
         K = self.gram.block(self.rows[block])

@@ -20,7 +20,7 @@ from .level import LONGEST_MOVE, Level, Tally
 from .settings import Settings
 
 _LEVEL_GAIN = 0.01  # A shrunken problem is left at this share of the violation.
-_SHRINK_BELOW, _LEAST_TO_SHRINK = 0.7, 600
+_SHRINK_BELOW, _LEAST_TO_SHRINK = 0.8, 400
 _LEAST_FOR_SINGLE, _WORST_SINGLE_NOISE = 700, 0.05
 _LARGEST_DENSE, _DENSE_BLOCK = 3000, 1000
 _PASSES = 4

@@ -24,6 +24,7 @@ from ..._lanes import (
 from ..._typing import Floats, Ints, Mask
 
 _BINS = 512
+_OVERSHOOT = 1.4  # Once the steps zigzag, longer ones need fewer, as in over-relaxation.
 _NEGATIVE_CURVATURE = 1e-9
 
 
@@ -35,18 +36,23 @@ def survey(
 
     That marks the rows which are in some violating pair, or are close to it.
     """
-    top, bottom = -np.inf, np.inf
-    for i in range(len(coef)):
-        rising = residual[i] if coef[i] < upper[i] else -np.inf
-        falling = residual[i] if coef[i] > lower[i] else np.inf
-        top = rising if rising > top else top
-        bottom = falling if falling < bottom else bottom
+    n = len(coef)
+    whole = n - n % 8
+    tops = bottoms = never = spread(np.float64(-np.inf))
+    for i in range(0, whole, 8):
+        a, r = load(coef, (i,)), load(residual, (i,))
+        tops = larger(tops, if_above(load(upper, (i,)), a, r, never))
+        bottoms = larger(bottoms, if_above(a, load(lower, (i,)), r * spread(np.float64(-1)), never))
+    top, bottom = largest(tops), -largest(bottoms)
+    for i in range(whole, n):
+        top = residual[i] if coef[i] < upper[i] and residual[i] > top else top
+        bottom = residual[i] if coef[i] > lower[i] and residual[i] < bottom else bottom
     count = 0
-    for i in range(len(coef)):
-        in_play[i] = ((coef[i] < upper[i]) & (residual[i] >= bottom)) | (
-            (coef[i] > lower[i]) & (residual[i] <= top)
-        )
-        count += in_play[i]
+    for i in range(n):
+        rises, falls = coef[i] < upper[i], coef[i] > lower[i]
+        playing = (rises & (residual[i] >= bottom)) | (falls & (residual[i] <= top))
+        in_play[i] = playing
+        count += playing
     return top, bottom, count
 
 
@@ -71,7 +77,7 @@ def choose_block(
     those rows are the next to violate.
     """
     n = len(coef)
-    bins, counts = np.empty(n, np.int64), np.empty(_BINS + 1, np.int64)
+    bins, counts = np.empty(n, np.int32), np.empty(_BINS + 8, np.int32)
     size = 0
     per_bin = _BINS / (2 * (top - bottom))
     kept = 0
@@ -84,16 +90,17 @@ def choose_block(
         end, worst, sign = (upper, top, per_bin) if side == 0 else (lower, bottom, -per_bin)
         for i in range(n):
             depth = (worst - residual[i]) * sign
-            bins[i] = int(depth if (coef[i] != end[i]) & (depth < _BINS) else _BINS)
+            # Several bins for the rows that are out, so that counting them is no long chain.
+            out = np.float64(_BINS + (i & 7))
+            bins[i] = np.int32(depth if (coef[i] != end[i]) & (depth < _BINS) else out)
         for at in range(size):
             bins[block[at]] = _BINS
         for at in range(kept):
             bins[block[len(block) - 1 - at]] = _BINS
-        for at in range(_BINS + 1):
+        for at in range(len(counts)):
             counts[at] = 0
         for i in range(n):
-            if bins[i] < _BINS:
-                counts[bins[i]] += 1
+            counts[bins[i]] += 1
         last_bin, room = 0, quota * stride
         while last_bin < _BINS - 1 and counts[last_bin] < room:
             room -= counts[last_bin]
@@ -237,6 +244,7 @@ def optimise_block(
         curvature = both - 2 * K[up, j]
         indefinite |= curvature < -_NEGATIVE_CURVATURE * abs(both)
         step = (work[_RESIDUAL, i] - work[_RESIDUAL, j]) / (curvature if curvature > flat else flat)
+        step *= _OVERSHOOT if steps > size // 2 else 1.0
         rising, falling = block[i], block[j]
         high, low = upper[rising], lower[falling]
         room_i, room_j = high - coef[rising], coef[falling] - low
