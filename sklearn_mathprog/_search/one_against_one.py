@@ -1,11 +1,11 @@
 """A support vector machine for each pair of classes, for several weightings and values of C."""
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 
 from .._programs.svm.dual import DualFit, TwoClasses
+from .._programs.svm.expansion import class_pairs
 from .._programs.svm.gram import Gram
 from .._solvers.svm.routes import solve_path
 from .._solvers.svm.settings import Settings
@@ -17,10 +17,6 @@ MOST_AT_ONCE = 8
 _LEAST_ROWS_TO_SHARE = 2000
 
 
-def class_pairs(n_classes: int) -> list[tuple[int, int]]:
-    return list(combinations(range(n_classes), 2))
-
-
 def pair_problems(y: Ints, cost: Floats, n_classes: int, C: float) -> list[TwoClasses]:
     """The rows of positive cost in each pair, with SVC's signs.
 
@@ -28,7 +24,7 @@ def pair_problems(y: Ints, cost: Floats, n_classes: int, C: float) -> list[TwoCl
     """
     members = [((y == code) & (cost > 0)).nonzero()[0] for code in range(n_classes)]
     problems = []
-    for first, second in class_pairs(n_classes):
+    for first, second in class_pairs(n_classes).tolist():
         rows = np.concatenate([members[first], members[second]])
         rows.sort(kind="stable")
         signs = np.where(y[rows] == (second if n_classes == 2 else first), 1.0, -1.0)

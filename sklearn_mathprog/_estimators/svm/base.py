@@ -24,6 +24,7 @@ from .training import Training, formula_of
 
 _KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 _SOLVERS = ("auto", "smo", "interior-point", "osqp")
+_FEW_ROWS, _DEAR = 2000, 20.0
 _COST_RANGE = 1e-100, 1e100
 
 
@@ -84,7 +85,9 @@ class BaseKernelSVM(FittedMachines, CertifiedEstimator):
                 "Use a finite C."
             )
         gram = self._gram(training, [C], gamma, settings.crew)
-        if self.probability:
+        # One sweep is cheapest for few rows of many columns, or where many pairs need each value.
+        reread = gram.cost >= _DEAR or (len(rows.classes) > 3 and self.kernel != "rbf")
+        if self.probability or (len(rows.y) <= _FEW_ROWS and reread):
             gram = gram.shared(settings.memory)
         problems = pair_problems(rows.y, rows.cost, len(rows.classes), C)
         fits = [path[0] for path in solve_all(gram, problems, [C], settings)]

@@ -13,8 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..._certificate import combine, is_finished
 from ..._crew import Crew
 from ..._programs.svm.dual import DualFit, TwoClasses
-from ..._programs.svm.expansion import Expansion
-from ..._search.one_against_one import class_pairs
+from ..._programs.svm.expansion import Expansion, class_pairs
 from ..._threads import serial_blas
 from ..._typing import Data, Floats, Ints, Matrix
 from ..inputs import read_new_rows
@@ -52,7 +51,9 @@ class FittedMachines(ClassifierMixin):
         """`weight` is that of the caller's rows, among which a merged row's value is shared."""
         rows, n_classes = training.rows, len(training.rows.classes)
         merged = np.zeros((n_classes - 1, len(rows.y)))
-        for (i, j), problem, fit in zip(class_pairs(n_classes), problems, fits, strict=True):
+        for (i, j), problem, fit in zip(
+            class_pairs(n_classes).tolist(), problems, fits, strict=True
+        ):
             merged[np.where(rows.y[problem.rows] == i, j - 1, i), problem.rows] = fit.coef
         support = (merged.any(axis=0).take(rows.place) & (weight > 0)).nonzero()[0]
         support = support[np.argsort(rows.y[rows.place[support]], kind="stable")]
@@ -142,7 +143,7 @@ class FittedMachines(ClassifierMixin):
     def _by_class(self, for_first: Floats, for_second: Floats) -> Floats:
         """Add up, for each class, what each of its pairs gives it."""
         n_classes = len(self.classes_)
-        first, second = np.triu_indices(n_classes, 1)
+        first, second = class_pairs(n_classes).T
         table = np.zeros((n_classes, n_classes, len(for_first)), dtype=for_first.dtype)
         table[second, first], table[first, second] = for_first.T, for_second.T
         return table.sum(axis=0).T

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ..._certificate import Certificate
 from ..._programs.svm.dual import TwoClasses
+from ..._programs.svm.expansion import class_pairs
 from ..._programs.svm.gram import Gram
 from ..._search.one_against_one import scores_of, solve_all
 from ..._solvers.svm.settings import Settings
@@ -95,7 +96,7 @@ def coupled(log_odds: Floats, n_classes: int) -> Floats:
     wins = expit(log_odds).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     if n_classes == 2:
         return np.hstack([wins, 1 - wins])
-    first, second = np.triu_indices(n_classes, 1)
+    first, second = class_pairs(n_classes).T
     r = np.zeros((len(wins), n_classes, n_classes))
     r[:, first, second], r[:, second, first] = wins, 1 - wins
     # Adding 1 to every entry changes nothing where p sums to 1, and makes the matrix definite.

@@ -9,17 +9,17 @@ The gradient ``r = t - K a`` is called the residual. Row i's score is ``t_i - r_
 """
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..._certificate import Certificate, InfeasibleError, Status, certify, is_finished
+from ..._certificate import Certificate, InfeasibleError, Status, is_finished, relative_gap
 from ..._limits import check_memory
 from ..._typing import Floats, Ints, Mask
 from ..builder import ProgramBuilder, numbered
 from ..program import Program
 from .gram import Gram
+from .sums import Measures, measure
 
 REACH = 1e13
 """A term ``a_i K_ii`` above this has a rounding error near a thousandth of the margin."""
@@ -67,16 +67,10 @@ class Box:
     def free(self, coef: Floats) -> Mask:
         return (self.lower < coef) & (coef < self.upper)
 
-    def intercept(self, coef: Floats, residual: Floats) -> float:
-        """The mean residual of the free rows, or else the middle of the room that it has."""
-        free = residual[self.free(coef)]
-        return (
-            float(free.sum() / len(free)) if len(free) else sum(self.extremes(coef, residual)) / 2
-        )
-
     def gap(self, coef: Floats, residual: Floats) -> float:
         """The primal less the dual value, as a sum with a term for each row."""
-        pull = residual - self.intercept(coef, residual)
+        free = residual[self.free(coef)]
+        pull = residual - (free.mean() if len(free) else sum(self.extremes(coef, residual)) / 2)
         return float(pull @ (np.where(pull > 0, self.upper, self.lower) - coef))
 
     def snapped(self, coef: Floats, pull: Floats, total: float = 0.0) -> Floats:
@@ -111,12 +105,12 @@ class TwoClasses:
     def hard(self) -> bool:
         return math.isinf(self.C)
 
-    @cached_property
+    @property
     def ends(self) -> Floats:
         """The coefficient of each row if it is inside the margin."""
-        return self.signs * self.cost * self.C
+        return self.signs * (self.cost * self.C)
 
-    @cached_property
+    @property
     def box(self) -> Box:
         return Box.between_zero_and(self.ends)
 
@@ -130,11 +124,8 @@ class TwoClasses:
         """Some of the rows, by their positions or by a mask."""
         return TwoClasses(self.rows[which], self.signs[which], self.cost[which], self.C)
 
-    def refuse_overlap(self, gram: Gram, coef: Floats, residual: Floats) -> None:
-        """Raise if w is zero up to rounding: the coefficients name a point in both hulls."""
-        extent = float(np.abs(coef) @ gram.size[self.rows]) ** 2
-        if coef.any() and abs(coef @ (self.signs - residual)) <= _TOUCHING * extent:
-            raise_overlap()
+    def measured(self, gram: Gram, coef: Floats, residual: Floats) -> Measures:
+        return Measures(*measure(coef, residual, self.ends, self.rows, gram.size, gram.error))
 
     def program(self, gram: Gram, labels: Ints) -> Program:
         """The explicit QP, in the unsigned ``alpha_<label>``."""
@@ -152,13 +143,11 @@ class TwoClasses:
         builder.quadratic((signed + signed.T) / -2, alpha)
         return builder.build("maximize")
 
-    def primal(self, squared_norm: float, scores: Floats) -> float:
+    def primal(self, squared_norm: float, loss: float, least_margin: float) -> float:
         """``|w|^2 / 2 + C sum c hinge``, or ``|w|^2 / (2 m^2)`` for the least margin m."""
-        margins = self.signs * scores
-        if self.hard:
-            least = float(margins.min())
-            return squared_norm / 2 / least / least if least > 0 else np.inf
-        return squared_norm / 2 + self.C * float(self.cost @ np.maximum(1 - margins, 0.0))
+        if not self.hard:
+            return squared_norm / 2 + loss
+        return squared_norm / 2 / least_margin / least_margin if least_margin > 0 else np.inf
 
     def certificate(
         self, objective: float, bound: float, status: Status, solver: str, scope: str | None = None
@@ -170,17 +159,11 @@ class TwoClasses:
                 f"With C=inf, the fit stopped with status {status!r} before it separated the "
                 f"classes. {remedy.get(status, 'Scale the features')}, or use a finite C."
             )
-        positives = float(self.cost @ (self.signs > 0))
-        constant = 0.0 if self.hard else 2 * self.C * min(positives, self.cost.sum() - positives)
-        # With a huge C the constant model's objective would make any gap look like rounding.
-        measured = certify(
-            objective=objective,
-            bound=min(bound, objective),
-            baseline=min(constant, 1e3 * abs(objective)),
-            solver=solver,
-            scope=scope,
-        )
-        return replace(measured, status=status)
+        objective = float(objective)
+        bound = max(min(float(bound), objective), 0.0)
+        # The floor follows the objective: at a huge C, the constant model's would hide any gap.
+        gap = relative_gap(objective, bound, abs(objective))
+        return Certificate(status, objective, bound, gap, scope, solver)
 
     def judged(
         self,
@@ -195,38 +178,32 @@ class TwoClasses:
         indefinite: bool = False,
     ) -> DualFit:
         """Decode and certify a feasible point. `stopped` is the status if it is not optimal."""
-        box, size = self.box, gram.size[self.rows]
-        scores = self.signs - residual
-        squared_norm, alpha_sum = float(coef @ scores), float(coef @ self.signs)
-        extent = float(np.abs(coef) @ size) ** 2
+        point = self.measured(gram, coef, residual)
         convex = not (gram.semidefinite is False or indefinite)
-        if gram.semidefinite is None and squared_norm < -1e-9 * extent:
+        if gram.semidefinite is None and point.squared_norm < -1e-9 * point.extent:
             convex = False
         if self.hard and convex:
-            self.refuse_overlap(gram, coef, residual)
+            refuse_overlap(point)
 
-        intercept = box.intercept(coef, residual)
-        noise = rounding_noise(gram, self.rows, coef)
-        optimal = noise <= tol and box.violation(coef, residual) <= tol
-        finished: Status = "optimal" if convex else "feasible"
-        missed: Status = "inaccurate" if is_finished(stopped) else stopped
-        if gram.semidefinite:
-            squared_norm = max(squared_norm, 0.0)
-        bound = alpha_sum - squared_norm / 2 - noise * float(np.sqrt(coef @ coef))
+        status: Status = "inaccurate" if is_finished(stopped) else stopped
+        if point.noise <= tol and point.violation <= tol:
+            status = "optimal" if convex else "feasible"
+        squared_norm = max(point.squared_norm, 0.0) if convex else point.squared_norm
+        bound = point.alpha_sum - squared_norm / 2 - point.noise * point.alpha_norm
         certificate = self.certificate(
-            self.primal(squared_norm, scores + intercept),
+            self.primal(squared_norm, point.loss, point.least_margin),
             bound if convex else 0.0,
-            finished if optimal else missed,
+            status,
             solver,
             _ASSUMED if convex and gram.semidefinite is None else None,
         )
-        return DualFit(coef, intercept, certificate, iterations)
+        return DualFit(coef, point.intercept, certificate, iterations)
 
 
-def rounding_noise(gram: Gram, rows: Ints, coef: Floats) -> float:
-    """The likely rounding error in a support vector's residual: independent errors in its terms."""
-    terms = coef * gram.size[rows]
-    return 4 * float(gram.error[rows[coef != 0]].max(initial=0.0) * np.sqrt(terms @ terms))
+def refuse_overlap(point: Measures) -> None:
+    """Raise if w is zero up to rounding: the coefficients then name a point in both hulls."""
+    if point.alpha_sum > 0 and abs(point.squared_norm) <= _TOUCHING * point.extent:
+        raise_overlap()
 
 
 def positive(diagonal: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Decision values of new rows, from support vectors in SVC's one-against-one layout."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -19,6 +20,12 @@ _ACCURACY = 1e-10
 _SPARSE_CELLS, _SPARSE_DENSITY = 20_000, 0.1
 
 
+@functools.cache
+def class_pairs(n_classes: int) -> Ints:
+    """The pairs in SVC's order: (0, 1), (0, 2), ..., (1, 2), ..."""
+    return np.column_stack(np.triu_indices(n_classes, 1))
+
+
 class Expansion:
     """`coef` is ``dual_coef_``, whose columns are grouped by class in runs of `counts`.
 
@@ -29,7 +36,7 @@ class Expansion:
     def __init__(self, coef: Floats, counts: Ints, intercept: Floats, crew: Crew) -> None:
         self._coef, self._intercept, self._crew = coef, intercept, crew
         self._starts = np.concatenate([[0], np.cumsum(counts)])
-        self._first, self._second = np.triu_indices(len(counts), 1)
+        self._first, self._second = class_pairs(len(counts)).T
 
     def each_strip(
         self,

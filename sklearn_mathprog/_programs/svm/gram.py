@@ -107,7 +107,7 @@ class StoredGram(Gram):
 
     @staticmethod
     def reading_cost(count: int) -> float:
-        return 0.6 if count <= 1500 else 1.0  # A small matrix stays in the processor's cache.
+        return 0.9 if count <= 1500 else 1.2  # A small matrix stays in the processor's cache.
 
     def block(self, rows: Ints) -> Floats:
         out = self._empty_block(len(rows))

@@ -9,6 +9,7 @@ import numpy as np
 from ..._lanes import aligned_empty, padded
 from ..._programs.svm.dual import Box
 from ..._programs.svm.gram import DOUBLE, Gram, Product
+from ..._programs.svm.sums import Measures, measure
 from ..._typing import Floats, Ints
 from .interior import MAX_ITERATIONS, dense_effort, solve_dense
 from .settings import Settings
@@ -71,6 +72,17 @@ class Level:
             self.coef, self.residual, self.box.lower, self.box.upper, self._in_play
         )
         return self._top - self._bottom, playing
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """At the last survey: the largest residual that can rise, and the least that can fall."""
+        return self._top, self._bottom
+
+    def noise(self) -> float:
+        """The likely rounding error in the residuals."""
+        ends, gram = self.box.lower + self.box.upper, self.gram
+        sums = measure(self.coef, self.residual, ends, self.rows, gram.size, gram.error)
+        return Measures(*sums).noise
 
     def open(self, goal: float) -> None:
         """Take plain SMO steps over all rows, where that is the cheapest start.

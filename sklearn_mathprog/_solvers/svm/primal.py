@@ -42,10 +42,10 @@ def solve_primal(X: Matrix, problem: TwoClasses, settings: Settings) -> DualFit:
     coef = problem.signs * result.dual * scale
     coef = np.where(np.abs(coef) >= (1 - 1e-12) * problem.C * problem.cost, problem.ends, coef)
     scores = X @ plane
-    objective, bound = (
-        problem.primal(float(plane @ plane), scores + intercept),
-        result.bound * scale,
-    )
+    margins = problem.signs * (scores + intercept)
+    loss = problem.C * float(problem.cost @ np.maximum(1 - margins, 0.0))
+    objective = problem.primal(float(plane @ plane), loss, float(margins.min()))
+    bound = result.bound * scale
     # The plane does not come from the coefficients, so the gap must vouch that the two agree.
     agree = objective - bound <= max(settings.tol, 1e-7) * objective
     status: Status = "inaccurate" if is_finished(result.status) else result.status

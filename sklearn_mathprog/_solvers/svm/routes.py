@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._certificate import Status
 from ..._limits import check_memory
-from ..._programs.svm.dual import DualFit, TwoClasses, positive
+from ..._programs.svm.dual import DualFit, TwoClasses, positive, refuse_overlap
 from ..._programs.svm.gram import Gram, LinearGram
 from ..._typing import Floats
 from ..osqp import solve_osqp
@@ -17,6 +17,7 @@ from .settings import Settings
 from .smo import Point, solve_smo
 
 _OSQP_ITERATIONS = 20_000
+_FEW_ROWS, _BRIEF_STEPS = 700, 10_000
 _FEW_COLUMNS, _MOST_COLUMNS = 100, 2000
 
 
@@ -36,7 +37,7 @@ def solve_path(
             break
         previous, problem = problem, replace(problem, C=C)
         if isinstance(gram, LinearGram) and _prefers_primal(gram, problem, settings):
-            fits.append(solve_primal(gram.X, problem, settings))
+            fits.append(_by_plane(gram, problem, settings))
             continue
         reader = reader or gram.focus(problem.rows, settings.memory)
         if settings.solver == "osqp":
@@ -66,6 +67,19 @@ def _prefers_primal(gram: LinearGram, problem: TwoClasses, settings: Settings) -
         return columns <= max(rows, _FEW_COLUMNS)
     narrow = columns <= max(_FEW_COLUMNS, min(rows / 4, _MOST_COLUMNS))
     return settings.solver == "auto" and narrow
+
+
+def _by_plane(gram: LinearGram, problem: TwoClasses, settings: Settings) -> DualFit:
+    """The primal solver. A small problem first gets SMO steps for the cost of its set-up."""
+    small = len(problem.rows) <= _FEW_ROWS and settings.solver == "auto"
+    if small and not problem.hard and settings.max_iter is None:
+        brief = replace(settings, solver="smo", max_iter=_BRIEF_STEPS)
+        fit = solve_smo(
+            gram.focus(problem.rows, settings.memory), problem, brief, Point.zero(problem)
+        )
+        if fit.certificate.status == "optimal":
+            return _with_plane(gram, problem, fit, settings)
+    return solve_primal(gram.X, problem, settings)
 
 
 def _with_plane(gram: LinearGram, problem: TwoClasses, fit: DualFit, settings: Settings) -> DualFit:
@@ -138,7 +152,7 @@ def _by_osqp(gram: Gram, problem: TwoClasses, settings: Settings) -> DualFit:
         """The optimality conditions end the solve, so a point that meets them has no gap."""
         coef, residual = decoded(alpha, dual)
         if problem.hard:
-            problem.refuse_overlap(gram, coef, residual)
+            refuse_overlap(problem.measured(gram, coef, residual))
         value = float(coef @ (problem.signs + residual)) / 2
         met = box.violation(coef, residual) <= settings.tol
         return value + (0.0 if met else max(box.gap(coef, residual), 1e-15 * abs(value))), value

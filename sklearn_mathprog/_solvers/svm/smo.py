@@ -12,12 +12,13 @@ from functools import partial
 import numpy as np
 
 from ..._certificate import Status
-from ..._programs.svm.dual import REACH, DualFit, TwoClasses, rounding_noise
+from ..._programs.svm.dual import REACH, DualFit, TwoClasses
 from ..._programs.svm.gram import DOUBLE, Gram
 from ..._typing import Floats
 from .interior import BYTES_PER_VALUE, dense_effort
 from .level import LONGEST_MOVE, Level, Tally
 from .settings import Settings
+from .steps import list_doubtful
 
 _LEVEL_GAIN = 0.01  # A shrunken problem is left at this share of the violation.
 _SHRINK_BELOW, _LEAST_TO_SHRINK = 0.8, 400
@@ -25,7 +26,7 @@ _LEAST_FOR_SINGLE, _WORST_SINGLE_NOISE = 700, 0.05
 _LARGEST_DENSE, _DENSE_BLOCK = 3000, 1000
 _PASSES = 4
 _GRACE_SECONDS = 0.4
-_CARRY = 0.5
+_CARRY = 0.7
 
 
 @dataclass
@@ -79,7 +80,7 @@ class _Run:
             if number == 0:
                 level.open(goal)
             self._descend(level, goal, math.inf)
-            self._recompute(gram, always=number == 0)
+            self._recompute(level, always=number == 0)
             if gram is not self._gram and self._stopped == "inaccurate":
                 self._stopped = None
             if self._stopped or level.survey()[0] <= tol:
@@ -105,25 +106,20 @@ class _Run:
                 return rough, max(0.8 * tol, noise, 1e-5)
         return self._gram, 0.95 * tol
 
-    def _recompute(self, used: Gram, always: bool) -> None:
-        """Compute afresh, in double precision, each residual that can matter.
-
-        A row that is outside the margin by more than its doubt has no loss and violates nothing.
-        """
+    def _recompute(self, level: Level, always: bool) -> None:
+        """Compute afresh, in double precision, each residual that can matter."""
         point, rows, signs = self._point, self._problem.rows, self._problem.signs
-        drift = used.error[rows] * self._tally.travel
-        self._tally.travel = 0.0
-        if always or drift.max() > 1e-4 * self._settings.tol:
-            point.doubt += drift
-        low, high = sorted(self._box.extremes(point.coef, point.residual))
-        beyond = np.where(signs > 0, low - point.residual, point.residual - high)
+        travel, self._tally.travel = self._tally.travel, 0.0
+        if always or level.gram.error[rows].max() * travel > 1e-4 * self._settings.tol:
+            point.doubt += level.gram.error[rows] * travel
         support = point.coef.nonzero()[0]
-        near = beyond <= point.doubt + point.doubt[support].max(initial=0.0)
-        near[support] = True
-        stale = (near & (point.doubt > 0)).nonzero()[0]
+        stale = np.empty(len(rows), dtype=np.int64)
+        stale = stale[
+            : list_doubtful(point.coef, point.residual, signs, point.doubt, *level.extremes, stale)
+        ]
         if len(stale):
             scores = self._gram.onto(rows[stale])(rows[support], point.coef[support])
-            point.residual[stale], point.doubt[stale] = signs[stale] - scores, 0.0
+            point.residual[stale] = signs[stale] - scores
             self._tally.effort += len(stale) * len(support) * self._gram.cost
 
     def _descend(self, level: Level, goal: float, give_up_at: float) -> None:
@@ -161,7 +157,7 @@ class _Run:
         if allowed:
             size = len(level.rows) if whole else min(_DENSE_BLOCK, self._largest_dense)
             level.solve_densely(size, goal, lambda: self._must_stop(level))
-        self._noise = rounding_noise(level.gram, level.rows, level.coef)
+        self._noise = level.noise()
         if (np.abs(level.coef) * level.gram.size[level.rows] ** 2).max() >= REACH / 2:
             self._stopped = self._stopped or "inaccurate"
         return allowed and not self._tally.indefinite

@@ -57,6 +57,34 @@ def survey(
 
 
 @jit
+def list_doubtful(
+    coef: Floats,
+    residual: Floats,
+    signs: Floats,
+    doubt: Floats,
+    top: float,
+    bottom: float,
+    listed: Ints,
+) -> int:
+    """List and count the rows whose doubt matters, and clear it, for the caller to recompute them.
+
+    The intercept lies between `top` and `bottom`, give or take the support's doubt. A row that is
+    outside the margin by more than both doubts has no loss and violates nothing.
+    """
+    shared = 0.0
+    for i in range(len(coef)):
+        shared = doubt[i] if (coef[i] != 0) & (doubt[i] > shared) else shared
+    middle, room = (top + bottom) / 2, abs(top - bottom) / 2 + shared
+    count = 0
+    for i in range(len(coef)):
+        near = signs[i] * (middle - residual[i]) <= room + doubt[i]
+        if (doubt[i] > 0) & (near | (coef[i] != 0)):
+            listed[count], doubt[i] = i, 0.0
+            count += 1
+    return count
+
+
+@jit
 def choose_block(
     coef: Floats,
     residual: Floats,
@@ -131,7 +159,9 @@ def _update_and_find_rising(work: Floats, K: Floats, up: int, down: int, step: f
     number = K.dtype.type
     best, where, back = spread(number(-np.inf)), spread(number(0)), spread(number(-step))
     for at in range(0, K.shape[1], LINE_BYTES // K.itemsize):
-        now = multiply_add(load(K, (up, at)) - load(K, (down, at)), back, load(work, (_RESIDUAL, at)))
+        now = multiply_add(
+            load(K, (up, at)) - load(K, (down, at)), back, load(work, (_RESIDUAL, at))
+        )
         store(work, (_RESIDUAL, at), now)
         now = now + load(work, (_RISE_BAR, at))
         where = if_above(now, best, load(work, (_POSITION, at)), where)

@@ -1,0 +1,68 @@
+"""What is measured of a dual point, in one compiled pass: a grid search has many tiny problems."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._jit import jit
+from ..._typing import Floats, Ints
+
+
+class Measures(NamedTuple):
+    """Of coefficients a and their residuals r.
+
+    `violation` is what ``tol`` limits. `intercept` is the mean residual of the free rows, or else
+    the middle of the room that it has. `loss` is ``C sum c hinge``. `extent` bounds the size of
+    the terms of `squared_norm`, which is |w|^2. `noise` is the likely rounding error in a support
+    vector's residual, with independent errors in its terms.
+    """
+
+    violation: float
+    intercept: float
+    loss: float
+    least_margin: float
+    squared_norm: float
+    alpha_sum: float
+    alpha_norm: float
+    extent: float
+    noise: float
+
+
+@jit
+def measure(
+    coef: Floats, residual: Floats, ends: Floats, rows: Ints, size: Floats, error: Floats
+) -> tuple[float, float, float, float, float, float, float, float, float]:
+    """The fields of `Measures`. Coefficient i lies between 0 and ``ends[i]``."""
+    top, bottom, free_sum, n_free = -np.inf, np.inf, 0.0, 0
+    squared_norm = alpha_sum = alpha_squares = terms = term_squares = worst_error = 0.0
+    for i in range(len(coef)):
+        a, r, sign = coef[i], residual[i], math.copysign(1.0, ends[i])
+        rises, falls = (a < ends[i]) | (a < 0), (a > ends[i]) | (a > 0)
+        top = r if rises & (r > top) else top
+        bottom = r if falls & (r < bottom) else bottom
+        if a != 0:
+            free_sum, n_free = free_sum + r * (rises & falls), n_free + (rises & falls)
+            squared_norm += a * (sign - r)
+            alpha_sum, alpha_squares = alpha_sum + a * sign, alpha_squares + a * a
+            term = a * sign * size[rows[i]]
+            terms, term_squares = terms + term, term_squares + term * term
+            worst_error = error[rows[i]] if error[rows[i]] > worst_error else worst_error
+    intercept = free_sum / n_free if n_free else (top + bottom) / 2
+    loss, most_hinge = 0.0, -np.inf
+    for i in range(len(coef)):
+        hinge = (residual[i] - intercept) * math.copysign(1.0, ends[i])
+        loss += hinge * abs(ends[i]) if hinge > 0 else 0.0
+        most_hinge = hinge if hinge > most_hinge else most_hinge
+    noise, alpha_norm = 4 * worst_error * math.sqrt(term_squares), math.sqrt(alpha_squares)
+    return (
+        top - bottom,
+        intercept,
+        loss,
+        1 - most_hinge,
+        squared_norm,
+        alpha_sum,
+        alpha_norm,
+        terms * terms,
+        noise,
+    )
