@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 
 @st.composite
-def small_problems(draw, constrained, n_columns=(1, 3)):
+def small_problems(draw, constrained, n_columns=(1, 3), most_rows=21):
     """X, y, weights and parameters. The values are few, so rows repeat and are coplanar."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    n_rows, d = rng.integers(4, 22), rng.integers(n_columns[0], n_columns[1] + 1)
+    n_rows, d = rng.integers(4, most_rows + 1), rng.integers(n_columns[0], n_columns[1] + 1)
     X = rng.integers(-1, 2 if d > 2 else 3, (n_rows, d)).astype(float)
     y = np.append([0, 1], rng.integers(0, 2, n_rows - 2))
     weight = rng.integers(1, 4, n_rows) * 1.0 if rng.random() < 0.5 else np.ones(n_rows)

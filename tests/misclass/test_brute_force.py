@@ -2,11 +2,15 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
+from hypothesis import strategies as st
 
 from sklearn_mathprog import InfeasibleError, MisclassMinimizer
+from sklearn_mathprog._budget import Budget
 from sklearn_mathprog._estimators import misclass as estimator
-from sklearn_mathprog._search.misclass import cones
+from sklearn_mathprog._programs.misclass import Merit
+from sklearn_mathprog._search.misclass import exact
+from sklearn_mathprog._search.misclass.incumbent import Incumbent
 
 from .oracle import assert_honest, brute_force, small_problems
 
@@ -58,11 +62,29 @@ def test_enumeration_finds_the_optimum_by_itself(problem):
     assert_proves_the_optimum(problem, fit_unaided)
 
 
-@given(ANY_PROBLEM)
-def test_halving_cones_loses_no_optimum(problem):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cones, "enumeration_work", lambda *_: np.inf)
-        assert_proves_the_optimum(problem, fit_unaided)
+@given(small_problems(constrained=True, n_columns=(2, 3), most_rows=90))
+def test_halving_cones_keeps_an_optimum_that_is_just_below_the_cutoff(problem):
+    X, y, weight, parameters = problem
+    optimum = brute_force(*problem)
+    stated = MisclassMinimizer(**parameters)._state(X, y, weight)[1]
+    assume(optimum < np.inf and len(stated.usable))
+    best = Incumbent(stated, Budget())
+    if best.cutoff > optimum + 0.05:
+        best.merit = Merit(0.0, optimum + 0.05)
+    exact.prove(best, 1e-3)
+    assert best.merit.errors == pytest.approx(optimum)
+    assert best.bound == pytest.approx(optimum)
+
+
+@given(small_problems(constrained=False, most_rows=60), st.integers(0, 100))
+def test_rows_that_are_coplanar_but_for_rounding_count_as_coplanar(problem, seed):
+    X, y, weight, parameters = problem
+    assume(parameters["fit_intercept"])
+    rng, d = np.random.default_rng(seed), X.shape[1]
+    moved = (X @ rng.standard_normal((d, d)) + 100 * rng.random(d)) * 10.0 ** rng.integers(-8, 8, d)
+    model = fit_unaided(moved, y, weight, parameters)
+    assert model.n_errors_ == pytest.approx(brute_force(*problem))
+    assert model.certificate_.status == "optimal"
 
 
 @given(small_problems(constrained=True, n_columns=(4, 4)))

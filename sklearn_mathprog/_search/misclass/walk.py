@@ -109,7 +109,7 @@ def _anneal(
     target, patience = len(slack) - 1, 0
     for step in range(len(temperatures)):
         errors, shortfall = _count(slack, cost, starts, allowance, excess)
-        if shortfall < least_shortfall or (shortfall == least_shortfall and errors < least_errors):
+        if shortfall < least_shortfall or (shortfall == least_shortfall and errors <= least_errors):
             least_shortfall, least_errors = shortfall, errors
             for j in range(len(point)):
                 best[j] = point[j]
