@@ -167,3 +167,13 @@ def test_scip_finds_the_objective_in_the_exported_milp(n_classes, options, suffi
     optimum = scip_optimum(program, tmp_path / f"model.{suffix}")
     assert optimum == pytest.approx(model.n_errors_)
     assert optimum > 0
+
+
+def test_a_faint_difference_of_two_columns_is_used_and_named_in_the_scope():
+    X, y = noisy(80, 2)
+    plain = MisclassMinimizer(method="exact", time_limit=None).fit(X, y).certificate_
+    faint = np.c_[X[:, 0], X[:, 0] + 1e-10 * X[:, 1]]
+    model = MisclassMinimizer(method="exact", time_limit=None).fit(faint, y)
+    assert_honest(model, faint, y)
+    assert model.n_errors_ == model.certificate_.bound == plain.objective
+    assert "rounding" in model.certificate_.scope

@@ -30,6 +30,7 @@ _FEW_ERRORS = 25
 
 _MOST_SUPPORTS = 200_000
 _MOST_COLUMNS = 200
+_MOST_NOISE = 1e-6  # Nearly dependent columns magnify rounding, and near ties count as ties.
 _SUPPORT_WORK = 4e5
 _QUICK_WORK = 1e9
 _RISING_SHARES = (0.25, 0.5, 0.7, 0.85, 0.93, 1.0)
@@ -142,7 +143,10 @@ class _Proof:
         small = self.best.problem.projected(columns)
         if small.unavoidable.sum() >= self.cutoff:
             return
+        yield len(small.y)
         part = _slice(small, np.arange(len(columns)))
+        if part.system.noise > _MOST_NOISE:
+            self.best.scope = "planes whose margins stand out from the rounding of these columns"
         unavoidable = np.zeros(len(part.system.rows))
         unavoidable[: len(small.y)] = small.unavoidable[np.argsort(small.y, kind="stable")]
 

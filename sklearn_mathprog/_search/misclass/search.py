@@ -1,6 +1,6 @@
 """The method "search": a race of walks from smoothed starts."""
 
-from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,9 @@ class _Runner(NamedTuple):
     columns: Ints
 
 
+_merit = attrgetter("merit")
+
+
 def search(best: Incumbent, n_init: int, max_iter: int, rng: np.random.Generator) -> None:
     """Each round gives every runner a walk, and then drops the worse half of them.
 
@@ -39,8 +42,9 @@ def search(best: Incumbent, n_init: int, max_iter: int, rng: np.random.Generator
     problem = best.problem
     starts = _capped_starts if problem.is_capped else _starts
     runners = [_enter(best, plane, columns) for plane, columns in starts(best, n_init, rng)]
-    if len(problem.y) * problem.n_scores > _MANY_SCORES:
-        runners = _smooth_longer(best, runners, rng)
+    if len(problem.y) * problem.n_scores > _MANY_SCORES and not best.should_stop():
+        # On many rows a walk gains little for its work, so only the best start goes on.
+        runners = [_smooth_longer(best, min(runners, key=_merit), rng)] * _FINALISTS
     work, stalled = 0.0, 0
     while not best.should_stop() and stalled < n_init // 2 + 1 and work < _WORK_PER_START * n_init:
         if len(best.history) == max_iter:
@@ -51,7 +55,7 @@ def search(best: Incumbent, n_init: int, max_iter: int, rng: np.random.Generator
             zip(runners, rng.spawn(len(runners)), strict=True),
         )
         work += sum(done for _, done in turns)
-        runners = sorted((runner for runner, _ in turns), key=lambda runner: runner.merit)
+        runners = sorted((runner for runner, _ in turns), key=_merit)
         runners = runners[: max(len(runners) // 2, _FINALISTS)]
         stalled = 0 if runners[0].merit < best.merit else stalled + 1
         best.offer(runners[0].plane, f"round {len(best.history) + 1}")
@@ -62,24 +66,11 @@ def _enter(best: Incumbent, plane: Plane, columns: Ints) -> _Runner:
     return _Runner(best.offer(plane, "starts"), plane, columns)
 
 
-def _smooth_longer(
-    best: Incumbent, runners: list[_Runner], rng: np.random.Generator
-) -> list[_Runner]:
-    """On many rows a walk gains little for its work, so only the best starts go on to walk."""
-
-    def polish(runner: _Runner, rng: np.random.Generator) -> Plane:
-        _, plane, columns = runner
-        steps = 4 * _SMOOTHING_STEPS
-        return smooth(best.problem, [plane], columns, np.zeros(1), steps, best.budget, rng)[0]
-
-    leaders = sorted(runners, key=lambda runner: runner.merit)[:_FINALISTS]
-    planes = parallel_map(
-        lambda entry: polish(*entry), zip(leaders, rng.spawn(_FINALISTS), strict=False)
-    )
-    return [
-        min(leader, _enter(best, plane, leader.columns), key=lambda runner: runner.merit)
-        for leader, plane in zip(leaders, planes, strict=True)
-    ]
+def _smooth_longer(best: Incumbent, leader: _Runner, rng: np.random.Generator) -> _Runner:
+    _, plane, columns = leader
+    steps = 4 * _SMOOTHING_STEPS
+    (plane,) = smooth(best.problem, [plane], columns, np.zeros(1), steps, best.budget, rng)
+    return min(leader, _enter(best, plane, columns), key=_merit)
 
 
 def _starts(best: Incumbent, n_init: int, rng: np.random.Generator) -> list[tuple[Plane, Ints]]:
@@ -114,13 +105,8 @@ def _turn(
 ) -> tuple[_Runner, float]:
     """Walk on one boundary after another. Equal counts are taken, to drift along a plateau."""
     merit, plane, columns = runner
-    if problem.is_capped and len(columns) <= MOST_COLUMNS:  # On few columns, many rows are equal.
-        small = replace(problem.projected(columns), max_groups=len(columns))
-        own = _Runner(small.merit(plane.on(columns)), plane.on(columns), np.arange(len(columns)))
-        (_, plane, _), work = _turn(small, own, rng, budget)
-        plane = problem.embedded(plane, columns)
-        moved = _Runner(problem.merit(plane), plane, columns)
-        return min(moved, runner, key=lambda one: one.merit), work + 1e3 * len(problem.y)
+    if problem.is_capped and len(columns) <= MOST_COLUMNS:
+        return _projected_turn(problem, runner, rng, budget)
     sides = _sides(problem.n_classes, rng)
     work = 0.0
     for side in sides:
@@ -134,6 +120,19 @@ def _turn(
         if (new := problem.merit(walked)) <= merit:
             merit, plane = new, walked
     return _Runner(merit, plane, columns), work
+
+
+def _projected_turn(
+    problem: FewestErrors, runner: _Runner, rng: np.random.Generator, budget: Budget
+) -> tuple[_Runner, float]:
+    """A turn on the runner's columns alone, on which many rows may be equal."""
+    columns, plane = runner.columns, runner.plane.on(runner.columns)
+    small = problem.projected(columns)
+    own = _Runner(small.merit(plane), plane, np.arange(len(columns)))
+    own, work = _turn(small, own, rng, budget)
+    plane = problem.embedded(own.plane, columns)
+    moved = _Runner(problem.merit(plane), plane, columns)
+    return min(moved, runner, key=_merit), work + 1e3 * len(problem.y)
 
 
 def _sides(n_classes: int, rng: np.random.Generator) -> list[Ints]:

@@ -56,8 +56,8 @@ class Frame:
         scale[scale == 0] = 1.0
         rows = np.vstack([unit_rows((features - center) / scale), walls])
         _, values, directions = np.linalg.svd(np.linalg.qr(rows, mode="r"), full_matrices=False)
-        # Whole numbers are exact at any size. Other values were rounded at the size of the centre.
-        rounded = (features != np.round(features)).any(axis=0)
+        # Whole numbers are taken as exact. Other values were rounded at the size of the centre.
+        rounded = (features != np.round(features)).any(axis=0) | (np.abs(center) > 2**53)
         noise = 4 * _EPS * (1 + np.max(rounded * np.abs(center) / scale))
         kept = values > max(1e-13, 4 * noise) * values[0]
         values, directions = values[kept], directions[kept]
