@@ -69,9 +69,9 @@ def prove(best: Incumbent, margin: float) -> str:
 def _is_plainly_infeasible(best: Incumbent) -> bool:
     """Whether the rows that no allowance can cover are inseparable."""
     problem = best.problem
-    needed = problem.cost > problem.allowance[problem.y]
     if not problem.fit_intercept:  # A tie, which the LP does not see, could serve.
         return False
+    needed = problem.cost > problem.allowance[problem.y]
     return widest_plane(problem, needed, problem.usable, best.budget.quiet())[1] is False
 
 
@@ -175,10 +175,26 @@ def _rounded_up(problem: FewestErrors, bound: float) -> float:
 
 
 def _solve_milp(best: Incumbent, margin: float) -> str:
-    problem = best.problem
     if not best.has_time_for_terms():
         return "search"
     widen(best)  # The wider its margin, the likelier the plane is a start within the restriction.
+    status, bound = _restricted_bound(best, margin)
+    if status == "infeasible" or bound > best.merit.errors + best.problem.rounding:
+        best.status = "feasible"  # The best plane is outside the restriction, if there is one.
+        return "highs"
+    best.status = "time_limit" if status == "time_limit" else "inaccurate"
+    if bound > best.bound:
+        best.bound = bound
+        best.scope = (
+            f"planes that clear each right row by margin={margin:g}, with coefficients of at most "
+            "1 on standardised features"
+        )
+    return "highs"
+
+
+def _restricted_bound(best: Incumbent, margin: float) -> tuple[str, float]:
+    """Solve the MILP on standardised rows, offer its plane, and return its status and bound."""
+    problem = best.problem
     Z, scaling = problem.standardised()
     unit = float(np.median(problem.cost))
     center = (problem.scaling.center - scaling.center) / scaling.scale
@@ -192,27 +208,13 @@ def _solve_milp(best: Incumbent, margin: float) -> str:
     milp = ErrorMilp.of(standard, margin, [""] * Z.shape[1], range(len(problem.y)))
     start = milp.point(standard, Plane(*scaling.from_user(*best.plane)))
     solution = solve_highs(milp.program, best.budget, start, mip_abs_gap=0.0)
-    bound = solution.bound * unit * (1 - 1e-9)
-    if solution.x is not None:
-        plane, wrong = milp.decode(standard, solution.x)
-        plane = Plane(*scaling.to_user(*plane))
-        claimed = float(problem.cost @ wrong)
-        _realise(best, plane, claimed)
-        if claimed < best.cutoff:  # A big-M row can leak more than the margin.
-            best.offer(
-                widest_plane(problem, ~wrong, plane.columns, best.budget.quiet())[0], "proof"
-            )
-        if solution.status == "optimal":
-            bound = claimed
-    bound = _rounded_up(problem, bound)
-    outside = solution.status == "infeasible" or bound > best.merit.errors + problem.rounding
-    best.status = (
-        "feasible" if outside else "time_limit" if solution.status == "time_limit" else "inaccurate"
-    )
-    if not outside and bound > best.bound:
-        best.bound = bound
-        best.scope = (
-            f"planes that clear each right row by margin={margin:g}, with coefficients of at most "
-            "1 on standardised features"
-        )
-    return "highs"
+    bound = _rounded_up(problem, solution.bound * unit * (1 - 1e-9))
+    if solution.x is None:
+        return solution.status, bound
+    plane, wrong = milp.decode(standard, solution.x)
+    claimed = float(problem.cost @ wrong)
+    _realise(best, Plane(*scaling.to_user(*plane)), claimed)
+    if claimed < best.cutoff:  # A big-M row can leak more than the margin.
+        repaired, _ = widest_plane(problem, ~wrong, plane.columns, best.budget.quiet())
+        best.offer(repaired, "proof")
+    return solution.status, claimed if solution.status == "optimal" else bound

@@ -40,11 +40,12 @@ def search(best: Incumbent, n_init: int, max_iter: int, rng: np.random.Generator
     if best.should_stop() or not len(best.problem.usable):
         return
     problem = best.problem
-    starts = _capped_starts if problem.is_capped else _starts
-    runners = [_enter(best, plane, columns) for plane, columns in starts(best, n_init, rng)]
-    if len(problem.y) * problem.n_scores > _MANY_SCORES and not best.should_stop():
+    runners = (_capped_starts if problem.is_capped else _starts)(best, n_init, rng)
+    if len(problem.y) * problem.n_scores > _MANY_SCORES:
         # On many rows a walk gains little for its work, so only the best start goes on.
-        runners = [_smooth_longer(best, min(runners, key=_merit), rng)] * _FINALISTS
+        runners = [
+            _smoothed(best, min(runners, key=_merit), 4 * _SMOOTHING_STEPS, rng)
+        ] * _FINALISTS
     work, stalled = 0.0, 0
     while not best.should_stop() and stalled < n_init // 2 + 1 and work < _WORK_PER_START * n_init:
         if len(best.history) == max_iter:
@@ -66,38 +67,34 @@ def _enter(best: Incumbent, plane: Plane, columns: Ints) -> _Runner:
     return _Runner(best.offer(plane, "starts"), plane, columns)
 
 
-def _smooth_longer(best: Incumbent, leader: _Runner, rng: np.random.Generator) -> _Runner:
-    _, plane, columns = leader
-    steps = 4 * _SMOOTHING_STEPS
+def _smoothed(best: Incumbent, runner: _Runner, steps: int, rng: np.random.Generator) -> _Runner:
+    if best.should_stop():
+        return runner
+    _, plane, columns = runner
     (plane,) = smooth(best.problem, [plane], columns, np.zeros(1), steps, best.budget, rng)
-    return min(leader, _enter(best, plane, columns), key=_merit)
+    return min(runner, _enter(best, plane, columns), key=_merit)
 
 
-def _starts(best: Incumbent, n_init: int, rng: np.random.Generator) -> list[tuple[Plane, Ints]]:
+def _starts(best: Incumbent, n_init: int, rng: np.random.Generator) -> list[_Runner]:
+    """The LP plane, its smoothed neighbours and, where errors are few, what dropping rows gives."""
     problem, columns = best.problem, best.problem.usable
-    planes = [lp_plane(best)]
+    start = lp_plane(best)
+    planes = [start]
     if not best.should_stop():
         noise = np.linspace(0.1, 1.0, n_init) ** 2 * 2 / problem.n_classes
-        planes += smooth(
-            problem, planes * n_init, columns, noise, _SMOOTHING_STEPS, best.budget, rng
-        )
+        starts = [start] * n_init
+        planes += smooth(problem, starts, columns, noise, _SMOOTHING_STEPS, best.budget, rng)
         unknowns = problem.n_scores * len(columns)
-        solves = int(min(_WORK_PER_START * n_init / 3 / lp_work(problem), 3 * n_init))
-        if unknowns >= 20 and solves >= 3 and problem.wrong(planes[0]).sum() <= unknowns:
-            planes.append(drop_and_restore(best, planes[0], solves))
-    return [(plane, columns) for plane in planes]
+        solves = int(min(_WORK_PER_START * n_init / 2 / lp_work(problem), 3 * n_init))
+        # With more errors than this for each unknown, walks do as well.
+        if solves >= 4 and problem.wrong(start).sum() <= unknowns * min(unknowns / 25, 3):
+            planes.append(drop_and_restore(best, start, solves))
+    return [_enter(best, plane, columns) for plane in planes]
 
 
-def _capped_starts(
-    best: Incumbent, n_init: int, rng: np.random.Generator
-) -> list[tuple[Plane, Ints]]:
-    problem, starts = best.problem, []
-    for plane, columns in best_supports(best, n_init, rng):
-        smoothed = smooth(
-            problem, [plane], columns, np.zeros(1), _SMOOTHING_STEPS, best.budget, rng
-        )
-        starts.append((min(plane, *smoothed, key=problem.merit), columns))
-    return starts
+def _capped_starts(best: Incumbent, n_init: int, rng: np.random.Generator) -> list[_Runner]:
+    runners = [_enter(best, *start) for start in best_supports(best, n_init, rng)]
+    return [_smoothed(best, runner, _SMOOTHING_STEPS, rng) for runner in runners]
 
 
 def _turn(
@@ -108,14 +105,12 @@ def _turn(
     if problem.is_capped and len(columns) <= MOST_COLUMNS:
         return _projected_turn(problem, runner, rng, budget)
     sides = _sides(problem.n_classes, rng)
-    work = 0.0
+    work, share = 0.0, _TURN_WORK / min(len(sides), 6)
     for side in sides:
         if budget.expired() or work > 2 * _TURN_WORK or not merit.errors:
             break
         chosen = _some_columns(problem, plane, columns, rng)
-        walked, done = walk_slice(
-            problem, plane, chosen, side, _TURN_WORK / min(len(sides), 6), rng
-        )
+        walked, done = walk_slice(problem, plane, chosen, side, share, rng)
         work += done
         if (new := problem.merit(walked)) <= merit:
             merit, plane = new, walked
