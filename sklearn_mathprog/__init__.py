@@ -2,9 +2,11 @@
 
 from ._certificate import Certificate, InfeasibleError
 from ._estimators.misclass import MisclassMinimizer
+from ._estimators.network import LTUNetwork
 from ._estimators.robust_lp import RobustLPClassifier
 from ._estimators.svm.kernel_svm import KernelSVM
 from ._estimators.svm.search import KernelSVMCV
+from ._estimators.text import export_text
 from ._estimators.tolerant import TolerantRegressor
 from ._estimators.tolerant_path import TolerantRegressorCV, tolerance_path
 from ._programs.program import Program
@@ -16,11 +18,13 @@ __all__ = [
     "InfeasibleError",
     "KernelSVM",
     "KernelSVMCV",
+    "LTUNetwork",
     "MisclassMinimizer",
     "Program",
     "RobustLPClassifier",
     "TolerantRegressor",
     "TolerantRegressorCV",
+    "export_text",
     "tolerance_path",
 ]
 

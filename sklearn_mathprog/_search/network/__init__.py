@@ -1,0 +1,1 @@
+"""The methods that train a network of threshold units."""

@@ -1,0 +1,134 @@
+"""From any planes to a finished network: prune the units, and fit the output by LP."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..._budget import Budget
+from ..._certificate import GAP_FLOOR, Status
+from ..._limits import check_memory
+from ..._programs.network import Network, NetworkProblem, Planes
+from ..._solvers.hinge import solve_hinge
+from ..._typing import Floats, Ints, Mask
+
+# Planes are no model without their output, so its LP may run this long past the deadline.
+_OVERTIME_SECONDS = 0.3
+
+# Sums of votes on a binary grid are exact in any order, so a tied score is tied on every machine.
+_GRIDS = (1.0, 2.0**-4, 2.0**-10, 2.0**-44)
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What a method returns. `status` is why it stopped, and `bound` holds within `scope`."""
+
+    network: Network
+    history: list[dict[str, Any]]
+    iterations: int
+    status: Status = "feasible"
+    bound: float = 0.0
+    scope: str | None = None
+
+
+def check_size(problem: NetworkProblem, n_units: int) -> None:
+    n_rows, n_features = problem.X.shape
+    # A few copies of the units' inputs, and a few dozen of their weights.
+    n_bytes = 8.0 * n_units * (3 * n_rows + 30 * n_features)
+    what = f"A layer of {n_units:,} units on {n_rows:,} rows of {n_features:,} features"
+    check_memory(what, n_bytes, "Lower n_hidden.")
+
+
+def complete(
+    problem: NetworkProblem, planes: Planes, budget: Budget, otherwise: Network | None = None
+) -> Network:
+    """The best network on these planes, or `otherwise` if time ran out with the LP behind it."""
+    planes, codes = _live_units(problem, planes)
+    first, group = distinct_rows(codes, problem.y)
+    vertices = replace(
+        problem, X=codes[first] * 1.0, y=problem.y[first], share=np.bincount(group, problem.share)
+    )
+    in_time = (
+        budget.quiet() if budget.remaining() > _OVERTIME_SECONDS else Budget(_OVERTIME_SECONDS)
+    )
+    network = Network(planes, *fit_output(vertices, in_time))
+    if in_time.expired() and otherwise is not None:
+        otherwise_objective = problem.objective(otherwise)
+        if otherwise_objective < vertices.objective(network, vertices.X):
+            return _tidied(otherwise)
+    return _tidied(_rounded(vertices, network))
+
+
+def fit_output(on_codes: NetworkProblem, budget: Budget) -> tuple[Floats, Floats]:
+    """The votes and the bias of least objective, for a problem whose X holds the hidden codes."""
+    n_rows, n_units = on_codes.X.shape
+    fit = solve_hinge(
+        on_codes.X if n_units else np.zeros((n_rows, 1)),
+        on_codes.y,
+        on_codes.share,
+        budget,
+        n_classes=on_codes.n_classes,
+        alpha=on_codes.alpha,
+    )
+    return fit.coef[:, :n_units], fit.intercept
+
+
+def distinct_rows(codes: Mask, labels: Ints) -> tuple[Ints, Ints]:
+    """The first row with each pair of code and label, and each row's position among those."""
+    group = labels.astype(np.int64)
+    for start in range(0, max(codes.shape[1], 1), 24):
+        bits = codes[:, start : start + 24]
+        keys = (group << 24) + (bits @ 2.0 ** np.arange(bits.shape[1])).astype(np.int64)
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    return first, group
+
+
+def clear_threshold(inputs: Floats, rounding: float) -> float | None:
+    """The value halfway between the inputs on either side of 0, or None if one side has none.
+
+    Inputs up to `rounding` count as 0, so that no row's side depends on the order of a sum.
+    """
+    fires = inputs > rounding + 1e-12 * max(inputs.max(), -inputs.min())
+    if fires.all() or not fires.any():
+        return None
+    return float(inputs[fires].min() + inputs[~fires].max()) / 2
+
+
+def _live_units(problem: NetworkProblem, planes: Planes) -> tuple[Planes, Mask]:
+    """One unit for each way in which the planes divide the rows, and the codes of those units.
+
+    Each is scaled so that its input is the distance from its plane in standardised features.
+    """
+    length = np.linalg.norm(planes.coef * problem.scaling.scale, axis=1)
+    planes = planes[length > 0].times(1 / length[length > 0])
+    inputs = np.ascontiguousarray(planes.inputs(problem.X).T)
+    rounding = 4 * np.finfo(float).eps * (np.abs(planes.coef) @ np.abs(problem.scaling.center))
+    thresholds = np.zeros(len(planes))
+    divisions: dict[bytes, int] = {}
+    for unit in range(len(planes)):
+        if (threshold := clear_threshold(inputs[unit], rounding[unit])) is not None:
+            thresholds[unit] = threshold
+            fires = inputs[unit] > threshold
+            divisions.setdefault(np.packbits(fires ^ fires[0]).tobytes(), unit)
+    live = np.fromiter(divisions.values(), dtype=np.intp)
+    codes = (inputs > thresholds[:, None])[live].T
+    return Planes(planes.coef, planes.intercept - thresholds)[live], codes
+
+
+def _rounded(vertices: NetworkProblem, network: Network) -> Network:
+    """The output on the coarsest grid that costs nothing. An LP's vertex is often whole."""
+    allowed = vertices.objective(network, vertices.X) + GAP_FLOOR * vertices.baseline / 8
+    for grid in _GRIDS:
+        votes, bias = (np.round(part / grid) * grid + 0.0 for part in (network.votes, network.bias))
+        rounded = Network(network.planes, votes, bias)
+        if vertices.objective(rounded, vertices.X) <= allowed:
+            break
+    return rounded
+
+
+def _tidied(network: Network) -> Network:
+    """Only units that vote, the weightiest first. With two classes every vote is positive."""
+    if len(network.votes) == 1:
+        network = network.flipped(network.votes[0] < 0)
+    say = np.abs(network.votes).sum(axis=0)
+    return network.keeping(np.argsort(-say, kind="stable")[: np.count_nonzero(say)])

@@ -1,0 +1,165 @@
+"""The multisurface method tree: split by robust LPs, and make a unit of every split."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._budget import Budget
+from ..._programs.network import Network, NetworkProblem, Planes
+from ..._solvers.hinge import solve_hinge
+from ..._typing import Ints, Mask
+from .output import Trained, check_size, clear_threshold, complete
+
+# A balanced LP whose objective is this near 1, that of w = 0, has found no direction.
+_NO_DIRECTION = 1e-7
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Split:
+    plane: Planes
+    rows: Ints
+    fires: Mask
+
+
+def grow_tree(
+    problem: NetworkProblem, n_units: int | None, generator: np.random.Generator, budget: Budget
+) -> Trained:
+    """Split up to `n_units` times, or until the network separates the classes."""
+    planes = [Planes.none(problem.X.shape[1])]
+    history: list[dict[str, Any]] = []
+    errors = _errors(problem, np.arange(len(problem.y)))
+    network, next_refit = None, 16
+    for split in splits(problem, n_units, budget):
+        planes.append(split.plane)
+        check_size(problem, len(planes) - 1)
+        sides = split.rows[split.fires], split.rows[~split.fires]
+        errors += sum(_errors(problem, side) for side in sides) - _errors(problem, split.rows)
+        history.append(
+            {
+                "rows": len(split.rows),
+                "coef": split.plane.coef[0],
+                "intercept": float(split.plane.intercept[0]),
+                "tree_error": max(errors, 0.0),
+            }
+        )
+        # The LP of a large layer takes longer than a deadline allows, so keep a network in hand.
+        if len(history) == next_refit and len(history) != n_units:
+            network, next_refit = _refit(problem, planes, network, budget), 2 * next_refit
+            budget.report(f"{len(history)} splits", problem.objective(network))
+    network = _refit(problem, planes, network, budget)
+    if n_units is None and not problem.alpha:
+        network = _separated(problem, network, generator, budget)
+    return Trained(network, history, len(history))
+
+
+def splits(problem: NetworkProblem, most: int | None, budget: Budget) -> Iterator[Split]:
+    """Split the leaf with the most errors, again and again."""
+    leaves = [(0.0, 0, np.arange(len(problem.y)))]
+    count = 0
+    while leaves and count != most and not budget.expired():
+        split = _best_split(problem, heapq.heappop(leaves)[2], budget)
+        if split is None:
+            continue
+        yield split
+        count += 1
+        for rows in (split.rows[split.fires], split.rows[~split.fires]):
+            if np.ptp(problem.y[rows]):
+                heapq.heappush(leaves, (-_errors(problem, rows), int(rows[0]), rows))
+
+
+def _refit(
+    problem: NetworkProblem, planes: list[Planes], last: Network | None, budget: Budget
+) -> Network:
+    if last is not None and budget.expired():
+        return last
+    return complete(problem, Planes.joined(planes), budget, otherwise=last)
+
+
+def _errors(problem: NetworkProblem, rows: Ints) -> float:
+    """The share of the cost that a leaf gets wrong."""
+    shares = np.bincount(problem.y[rows], problem.share[rows])
+    return float(shares.sum() - shares.max())
+
+
+def _best_split(problem: NetworkProblem, rows: Ints, budget: Budget) -> Split | None:
+    """The purer of two splits: the largest class against the rest, or against the next largest."""
+    leaf = problem if len(rows) == len(problem.y) else problem.part(rows, problem.share[rows])
+    ranked = np.argsort(-leaf.class_shares, kind="stable")[: len(np.unique(leaf.y))]
+    rivals = [ranked[1:], ranked[1:2]] if len(ranked) > 2 else [ranked[1:]]
+    planes = [_robust_plane(leaf, ranked[0], others, budget) for others in rivals]
+    found = [split for plane in planes if plane and (split := _divide(leaf, plane, rows))]
+    if not found and (plane := _outermost_plane(leaf)) and (split := _divide(leaf, plane, rows)):
+        found = [split]
+    return max(found, key=lambda split: _purity(leaf, split.fires), default=None)
+
+
+def _robust_plane(leaf: NetworkProblem, label: int, others: Ints, budget: Budget) -> Planes | None:
+    """The plane at which each side's average violation counts equally."""
+    rows = np.flatnonzero((leaf.y == label) | np.isin(leaf.y, others))
+    side, share = (leaf.y[rows] == label).astype(np.intp), leaf.share[rows]
+    X = leaf.X if len(rows) == len(leaf.y) else leaf.X[rows]
+    fit = solve_hinge(X, side, share / np.bincount(side, share)[side], budget.quiet())
+    return Planes(fit.coef, fit.intercept) if fit.objective < 1 - _NO_DIRECTION else None
+
+
+def _outermost_plane(leaf: NetworkProblem) -> Planes | None:
+    """A plane that cuts off a row far from the first, where the class means coincide as in XOR."""
+    scale = leaf.scaling.scale
+    origin = leaf.scaling.apply(leaf.X[:1])[0]
+    scaled = leaf.X * (leaf.scaling.varies / scale)
+    offset = origin + leaf.scaling.center / scale
+    row = int(np.argmax((scaled * scaled).sum(axis=1) - 2 * (scaled @ offset)))
+    coef = (leaf.scaling.apply(leaf.X[[row]]) - origin) / scale
+    heights = leaf.X @ coef[0]
+    lower = heights[heights < heights.max() - _ROUNDING * np.ptp(heights)]
+    return Planes(coef, -(lower.max(keepdims=True) + heights.max()) / 2) if len(lower) else None
+
+
+def _divide(leaf: NetworkProblem, plane: Planes, rows: Ints) -> Split | None:
+    """The split with its threshold clear of the rows. A plane that misses them is moved in."""
+    inputs = plane.inputs(leaf.X)[:, 0]
+    for level in (0.0, (inputs.min() + inputs.max()) / 2):
+        if (gap := clear_threshold(inputs - level, _ROUNDING)) is not None:
+            return Split(
+                Planes(plane.coef, plane.intercept - level - gap), rows, inputs > level + gap
+            )
+    return None
+
+
+def _purity(leaf: NetworkProblem, fires: Mask) -> float:
+    """One less the Gini impurity of the two sides."""
+    sides = (np.bincount(leaf.y[side], leaf.share[side]) for side in (fires, ~fires))
+    return sum(float(shares @ shares / shares.sum()) for shares in sides)
+
+
+def _separated(
+    problem: NetworkProblem, network: Network, generator: np.random.Generator, budget: Budget
+) -> Network:
+    """Add units until the loss is the least possible, since pure regions do not ensure that.
+
+    Two parallel planes with one row between them let the output give that row any score.
+    """
+    direction = generator.normal(size=problem.X.shape[1]) * problem.scaling.varies
+    direction /= problem.scaling.scale
+    levels, level = np.unique(problem.X @ direction, return_inverse=True)
+    cuts = (levels[1:] + levels[:-1]) / 2
+    made = np.zeros(len(cuts), dtype=bool)
+    planes = network.planes
+    while not budget.expired():
+        short = level[problem.losses(network.scores(network.planes.codes(problem.X))) > _ROUNDING]
+        wanted = (
+            np.isin(np.arange(len(cuts)), short) | np.isin(np.arange(1, len(levels)), short)
+        ) & ~made
+        if not wanted.any():
+            break
+        made |= wanted
+        check_size(problem, len(planes) + int(wanted.sum()))
+        slabs = Planes(np.tile(direction, (wanted.sum(), 1)), -cuts[wanted])
+        planes = Planes.joined([planes, slabs])
+        network = complete(problem, planes, budget, otherwise=network)
+        budget.report(f"{len(planes)} units", problem.objective(network))
+    return network
