@@ -1,6 +1,8 @@
 """scikit-learn estimators that are trained by mathematical programming."""
 
 from ._certificate import Certificate, InfeasibleError
+from ._estimators.best_subset import BestSubsetRegressor
+from ._estimators.best_subset_path import BestSubsetRegressorCV, best_subset_path
 from ._estimators.misclass import MisclassMinimizer
 from ._estimators.network import LTUNetwork
 from ._estimators.robust_lp import RobustLPClassifier
@@ -14,6 +16,8 @@ from ._programs.program import Program
 __version__ = "0.1.0"
 
 __all__ = [
+    "BestSubsetRegressor",
+    "BestSubsetRegressorCV",
     "Certificate",
     "InfeasibleError",
     "KernelSVM",
@@ -24,6 +28,7 @@ __all__ = [
     "RobustLPClassifier",
     "TolerantRegressor",
     "TolerantRegressorCV",
+    "best_subset_path",
     "export_text",
     "tolerance_path",
 ]

@@ -39,6 +39,14 @@ def jit_inner(function: F) -> F:
     return cast(F, register_jitable(**options)(function))
 
 
+def jit_unmanaged(function: F) -> F:
+    """Like `jit`, for a function that allocates nothing: its arrays go without reference counts.
+
+    Counting is atomic, and costs more than a short loop wherever arrays are sliced or passed on.
+    """
+    return _compile(function, _nrt=False, fastmath={"contract"})
+
+
 class _WorkClock(event.Listener):
     """A clock that stands still while any thread compiles."""
 

@@ -1,0 +1,294 @@
+"""The best subsets of every size, and the choice of a size by cross-validation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from .._budget import Budget
+from .._certificate import GAP_FLOOR, Certificate, is_finished, warn_if_unfinished
+from .._programs.program import Program
+from .._search.subset.fits import full_model
+from .._search.subset.folds import FoldDesigns
+from .._search.subset.models import SubsetModel, SubsetSolver
+from .._threads import serial_blas
+from .._typing import Data, Floats, Ints, Matrix
+from .base import whole_fit
+from .best_subset import BestSubsetBase, BestSubsetRegressor, price
+from .columns import Columns
+from .inputs import read_training_data
+from .parameters import check_int, check_option
+from .rows import merge_rows
+
+
+def best_subset_path(
+    X: Data,
+    y: Data,
+    max_k: int | None = None,
+    n_best: int = 1,
+    *,
+    sample_weight: Data = None,
+    alpha: float = 0.0,
+    include: Any = None,
+    feature_groups: Any = None,
+    bounds: Any = None,
+    fit_intercept: bool = True,
+    tol: float = 1e-8,
+    time_limit: float | None = 10.0,
+    verbose: int = 0,
+) -> dict[str, Any]:
+    """The best subsets of each size, with their coefficients, criteria and certificates.
+
+    Subsets are ranked by ``sum_i c_i (y_i - x_i @ w - b)^2 + alpha |w|^2``. Sizes run from the
+    number of forced features to `max_k`, and the small ones are proved first.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+    max_k : int or None, default=None
+        The largest size. None is 20, or half the distinct rows if that is less.
+    n_best : int, default=1
+        How many subsets to list for each size.
+    sample_weight : array-like of shape (n_samples,), default=None
+    alpha, include, feature_groups, bounds, fit_intercept, tol, time_limit, verbose
+        As for :class:`BestSubsetRegressor`. The time limit covers all sizes.
+
+    Returns
+    -------
+    path : dict
+        Columns of equal length, which ``pandas.DataFrame`` accepts, with a row for each subset.
+        Below, n is the sum of the weights, and d counts the columns in use and the intercept.
+
+        - ``k``: the size, where a group counts once. ``rank``: 1 for the best of its size.
+        - ``features``: a tuple of the names of its columns. ``support``: their mask.
+        - ``coef``, ``intercept`` and ``rss``, the weighted sum of squared residuals.
+        - ``aic`` and ``bic``: ``n log(objective / n) + price * d``, with price 2 and ``log(n)``.
+        - ``cp``: Mallows's ``rss / s2 - n + 2 d``, where s2 is the residual variance of least
+          squares on all columns. NaN if that leaves no residual, or has over 2,048 columns.
+        - ``adjusted_r2``: NaN where d is not below n, or y is constant.
+        - ``certificate``: its bound holds for the subset of that rank.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_mathprog import best_subset_path
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> path = best_subset_path(X, y, max_k=8)
+    >>> path["features"][path["bic"].argmin()]
+    ('x1', 'x2', 'x3', 'x6', 'x8')
+    """
+    check_int("n_best", n_best, 1)
+    estimator = BestSubsetRegressor(
+        max_k=max_k,
+        alpha=alpha,
+        include=include,
+        feature_groups=feature_groups,
+        bounds=bounds,
+        fit_intercept=fit_intercept,
+        tol=tol,
+        time_limit=time_limit,
+        verbose=verbose,
+    )
+    with serial_blas():
+        solver = estimator._solver(X, y, sample_weight, estimator._start_budget())
+        ranking = solver.ranking(estimator._largest_size(solver.problem), n_best)
+        models = [model for models in ranking for model in models]
+        criteria = _criteria(solver, models)
+    certificates = [model.certificate for model in models]
+    warn_if_unfinished("best_subset_path", certificates[0], folds=certificates)
+    names = np.array(Columns(estimator).names, dtype=object)
+    return {
+        "k": np.array([model.size for model in models]),
+        "rank": np.array([rank + 1 for models in ranking for rank in range(len(models))]),
+        "features": [tuple(names[model.support]) for model in models],
+        "support": [model.support for model in models],
+        "coef": [model.coef for model in models],
+        "intercept": np.array([model.intercept for model in models]),
+        **criteria,
+        "certificate": certificates,
+    }
+
+
+def _criteria(solver: SubsetSolver, models: list[SubsetModel]) -> dict[str, Floats]:
+    problem = solver.problem
+    n, baseline = problem.weight.sum(), problem.baseline
+    rss = np.array([model.rss for model in models])
+    objective = np.array([model.certificate.objective for model in models])
+    d = np.array([model.support.sum() for model in models]) + problem.fit_intercept
+    share, rank = full_model(solver.design)
+    freedom = n - rank - problem.fit_intercept
+    variance = baseline * share / freedom if share > GAP_FLOOR and freedom > 0 else np.nan
+    with np.errstate(divide="ignore", invalid="ignore"):
+        fit = n * np.log(np.maximum(objective, GAP_FLOOR * baseline) / n)
+        unexplained = rss / baseline * (n - problem.fit_intercept) / (n - d)
+        return {
+            "rss": rss,
+            "aic": fit + price("aic", problem) * d,
+            "bic": fit + price("bic", problem) * d,
+            "cp": rss / variance - n + 2 * d,
+            "adjusted_r2": np.where(d < n, 1 - unexplained, np.nan),
+        }
+
+
+class BestSubsetRegressorCV(BestSubsetBase):
+    """Least squares on the best subset, of a size that cross-validation chooses.
+
+    Minimises ``sum_i c_i (y_i - x_i @ w - b)^2 + alpha |w|^2`` with at most k non-zero
+    coefficients, for every k and on each fold anew. The final fit uses all rows and the chosen k.
+    The folds share one Gram matrix.
+
+    Parameters
+    ----------
+    max_k : int or None, default=None
+        The largest size. None is 20, or half the distinct rows if that is less.
+    cv : int, splitter or iterable, default=5
+        As in :func:`~sklearn.model_selection.cross_validate`.
+    scoring : str, callable or None, default=None
+        None is the negative mean squared error. Validation scores are weighted.
+    rule : {"best", "one-se"}, default="best"
+        Choose the size with the best mean score, or the smallest whose mean is within one standard
+        error of that. Ties go to the smaller size.
+    alpha, include, feature_groups, bounds, fit_intercept, tol, verbose
+        As for :class:`BestSubsetRegressor`.
+    time_limit : float or None, default=10.0
+        Seconds for the folds and the final fit together. Each gets an equal share of what is left.
+
+    Attributes
+    ----------
+    ks_ : ndarray of shape (n_sizes,)
+        The sizes tried, from the number of forced features to `max_k`.
+    cv_scores_ : ndarray of shape (n_sizes, n_folds)
+        NaN for a fold that has no weight on one side, or that the time limit left out.
+    coef_, intercept_, support_, k_, n_features_in_, feature_names_in_
+        As for :class:`BestSubsetRegressor`.
+    certificate_ : Certificate
+        Of the final fit.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_mathprog import BestSubsetRegressorCV
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = BestSubsetRegressorCV(max_k=8).fit(X, y)
+    >>> model.cv_scores_.shape
+    (9, 5)
+    """
+
+    def __init__(
+        self,
+        *,
+        max_k: int | None = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        rule: str = "best",
+        alpha: float = 0.0,
+        include: Any = None,
+        feature_groups: Any = None,
+        bounds: Any = None,
+        fit_intercept: bool = True,
+        tol: float = 1e-8,
+        time_limit: float | None = 10.0,
+        verbose: int = 0,
+    ) -> None:
+        self.max_k = max_k
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.alpha = alpha
+        self.include = include
+        self.feature_groups = feature_groups
+        self.bounds = bounds
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.time_limit = time_limit
+        self.verbose = verbose
+
+    @whole_fit
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Choose the size, and fit all rows with it."""
+        budget = self._start_budget()
+        self._check_parameters()
+        check_option("rule", self.rule, ["best", "one-se"])
+        scorer = None if self.scoring is None else check_scoring(self, self.scoring)
+        X, y, weight = read_training_data(self, X, y, sample_weight, numeric_target=True)
+        splits = list(check_cv(self.cv).split(X, y))
+        rows = merge_rows(X, y, weight)
+        problem = self._problem(rows)
+        largest = min(self._largest_size(problem), problem.n_groups)
+        designs = FoldDesigns(problem, budget)
+        self.ks_ = np.arange(len(problem.forced), largest + 1)
+        self.cv_scores_ = np.full((len(self.ks_), len(splits)), np.nan)
+        folds: list[Certificate] = []
+        for fold, (train, test) in enumerate(splits):
+            if not (weight[train].any() and weight[test].any()):
+                continue
+            if folds and budget.expired():
+                folds.append(replace(folds[-1], status="time_limit", bound=0.0, gap=1.0))
+                continue
+            seconds = budget.remaining() / (len(splits) - fold + 1)
+            share = Budget(seconds, self.verbose, f"{type(self).__name__}, fold {fold + 1}")
+            part_weight = _merged_weight(rows.place[train], weight[train], len(rows.y))
+            part = problem.reweighted(part_weight)
+            solver = SubsetSolver(part, self.tol, share, designs.part(part, part_weight))
+            models = solver.best_up_to(largest)
+            held_out = X[test], y[test], None if sample_weight is None else weight[test]
+            self.cv_scores_[:, fold] = [_score(scorer, model, *held_out) for model in models]
+            folds += [model.certificate for model in models]
+        k = int(self.ks_[_choose(self.cv_scores_, self.rule)])
+        model = SubsetSolver(problem, self.tol, budget, designs.whole()).best(k)
+        self._keep(model)
+        advice = "Or lower max_k." if is_finished(model.certificate.status) else self._advice(model)
+        self._conclude(model.certificate, budget, advice, folds)
+        return self
+
+    def formulate(
+        self, X: Data, y: Data, sample_weight: Data = None, *, big_m: Any = None
+    ) -> Program:
+        """The MIQP of the final fit. It runs the cross-validation to learn the size."""
+        k = clone(self).fit(X, y, sample_weight).k_
+        shared = self.get_params(deep=False)
+        del shared["cv"], shared["scoring"], shared["rule"]
+        return BestSubsetRegressor(k=k, **shared).formulate(X, y, sample_weight, big_m=big_m)
+
+
+def _merged_weight(place: Ints, weight: Floats, n_merged: int) -> Floats:
+    return np.bincount(place[place >= 0], weight[place >= 0], n_merged)
+
+
+def _score(
+    scorer: Callable[..., float] | None,
+    model: SubsetModel,
+    X: Matrix,
+    y: Floats,
+    weight: Floats | None,
+) -> float:
+    if scorer is None:
+        return -float(np.average((y - X @ model.coef - model.intercept) ** 2, weights=weight))
+    fitted = BestSubsetRegressor(k=model.size)
+    fitted._keep(model)
+    fitted.n_features_in_, fitted.certificate_ = len(model.coef), model.certificate
+    if weight is None:
+        return scorer(fitted, X, y)
+    kept = np.flatnonzero(weight)
+    return scorer(fitted, X[kept], y[kept], sample_weight=weight[kept])
+
+
+def _choose(scores: Floats, rule: str) -> int:
+    """The first row whose mean is as good as the best, or within its standard error."""
+    scores = scores[:, np.isfinite(scores).any(axis=0)]
+    means = np.nan_to_num(scores.mean(axis=1), nan=-np.inf, neginf=-np.inf) if scores.size else None
+    if means is None or not np.isfinite(means).any():
+        raise ValueError(
+            "No fold of cv gave a score. Each needs positive sample_weight on both sides, and "
+            "enough validation rows for scoring."
+        )
+    best, n_folds = int(means.argmax()), scores.shape[1]
+    room = 1e-10 * abs(means[best])
+    if rule == "one-se" and n_folds > 1:
+        room += scores[best].std(ddof=1) / np.sqrt(n_folds)
+    return int(np.argmax(means >= means[best] - room))

@@ -1,0 +1,145 @@
+"""The fit of one subset, by QR. Whatever a faster formula proposes is valued here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..._typing import Floats, Ints
+from .design import MAX_GRAM, Design
+
+Subset = tuple[int, ...]
+"""Groups in rising order, without the forced ones."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """``vectors[:, kept] == basis @ triangle``, and the other vectors depend on these."""
+
+    kept: Ints
+    basis: Floats
+    triangle: Floats
+
+    @classmethod
+    def of(cls, vectors: Floats, noise: Floats) -> "Span":
+        if vectors.shape[1]:
+            # In units of its noise, a column is dependent when its pivot is below 1.
+            packed, pivots, reflectors, _, _ = lapack.dgeqp3(vectors / noise, overwrite_a=True)
+            if rank := np.count_nonzero(np.abs(packed.diagonal()) > 1):
+                kept = pivots[:rank].astype(np.intp) - 1
+                triangle = packed[:rank, :rank] * noise[kept]
+                basis = lapack.dorgqr(packed[:, :rank], reflectors[:rank], lwork=64 * rank)[0]
+                return cls(kept, basis, triangle)
+        return cls(np.zeros(0, dtype=np.intp), vectors[:, :0], np.zeros((0, 0)))
+
+    def solve(self, coordinates: Floats) -> Floats:
+        """The coefficients on the kept vectors of ``basis @ coordinates``."""
+        return lapack.dtrtrs(self.triangle, coordinates)[0] if coordinates.size else coordinates
+
+    def inverse(self) -> Floats:
+        """Of the triangle. Its lower part holds LAPACK's leftovers, so only LAPACK may read it."""
+        return np.triu(lapack.dtrtri(self.triangle)[0]) if len(self.kept) else self.triangle
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Least squares on independent `columns`, whose span has the target's `coordinates`."""
+
+    columns: Ints
+    coef: Floats
+    value: float
+    span: Span
+    coordinates: Floats
+    residual: Floats
+
+
+def fit_subset(design: Design, subset: Subset) -> Fit:
+    """The best coefficients of the right signs on the subset and the forced groups."""
+    columns = design.columns_of(design.forced + subset)
+    vectors, target = design.system(columns)
+
+    def fit_on(chosen: Ints | slice) -> Fit:
+        return _least_squares(vectors[:, chosen], target, columns[chosen], design.noise)
+
+    fit = fit_on(slice(None))
+    if not (design.sign[fit.columns] * fit.coef < 0).any():
+        return fit
+    # Lawson and Hanson's active-set method, from what is left once no sign is wrong.
+    sign, noise = design.sign[columns], design.noise[columns]
+    place = dict(zip(columns.tolist(), range(len(columns)), strict=True))
+
+    def spread(fit: Fit) -> Floats:
+        coef = np.zeros(len(columns))
+        coef[[place[j] for j in fit.columns.tolist()]] = fit.coef
+        return coef
+
+    def descend(coef: Floats, entering: int) -> Fit:
+        """Move toward the unconstrained fit, dropping each coefficient that reaches 0."""
+        active = (sign == 0) | (coef != 0)
+        active[entering] = True
+        while True:
+            goal = spread(trial := fit_on(np.flatnonzero(active)))
+            wrong = np.flatnonzero(sign * goal < 0)
+            if not len(wrong):
+                return trial
+            steps = coef[wrong] / (coef[wrong] - goal[wrong])
+            coef = coef + steps.min() * (goal - coef)
+            active[wrong[steps.argmin()]] = False
+            coef *= active & (sign * coef >= 0)
+
+    active = np.ones(len(columns), dtype=bool)
+    while (wrong := sign * spread(fit) < 0).any():
+        active &= ~wrong
+        fit = fit_on(np.flatnonzero(active))
+    while True:
+        coef, basis = spread(fit), fit.span.basis
+        outside = vectors - basis @ (basis.T @ vectors)
+        distance = np.linalg.norm(outside, axis=0)
+        pull = sign * (fit.residual @ outside) * (distance > noise) / np.maximum(distance, noise)
+        for entering in np.argsort(-pull)[: np.count_nonzero(pull > 0)]:
+            if (trial := descend(coef, entering)).value < fit.value:
+                fit = trial
+                break
+        else:
+            return fit
+
+
+def coefficients(design: Design, subset: Subset) -> Floats:
+    """The subset's coefficients on all columns.
+
+    Dependent columns without a sign, such as a full set of dummies, share in the least norm.
+    """
+    fit = fit_subset(design, subset)
+    coef = np.zeros(design.n_columns)
+    coef[fit.columns] = fit.coef
+    columns = design.columns_of(design.forced + subset)
+    free = columns[design.usable[columns] & (design.sign[columns] == 0)]
+    if len(fit.columns) < len(columns) and not coef[free].all():
+        vectors, _ = design.system(free)
+        span = Span.of(vectors, design.noise[free])
+        # Rows that span every direction of the coefficients which changes the fit.
+        effective = np.linalg.qr(span.solve(span.basis.T @ vectors).T)[0]
+        coef[free] = effective @ (coef[free] @ effective)
+    return coef
+
+
+def full_model(design: Design) -> tuple[float, int]:
+    """The value and rank of least squares on all columns, with no ridge and no signs.
+
+    The value is NaN if there are too many columns to find it.
+    """
+    columns = np.flatnonzero(design.usable)
+    if len(columns) > MAX_GRAM or design.n_rows > 2 * MAX_GRAM:
+        return np.nan, 0
+    vectors = design.dense(columns)
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=0), np.finfo(float).tiny)
+    fit = _least_squares(vectors, design.target, columns, design.noise)
+    return fit.value, len(fit.columns)
+
+
+def _least_squares(vectors: Floats, target: Floats, columns: Ints, noise: Floats) -> Fit:
+    span = Span.of(vectors, noise[columns])
+    coordinates = target @ span.basis
+    residual = target - span.basis @ coordinates
+    value = float(residual @ residual)
+    return Fit(columns[span.kept], span.solve(coordinates), value, span, coordinates, residual)

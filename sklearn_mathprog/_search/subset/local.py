@@ -1,0 +1,206 @@
+"""Good subsets without proof: forward selection, swaps, splicing and random restarts."""
+
+import numpy as np
+from scipy import sparse
+
+from ..._budget import Budget
+from ..._certificate import GAP_FLOOR
+from ..._typing import Floats, Ints
+from .design import Design
+from .fits import Fit, Subset, fit_subset
+from .ledger import Ledger
+
+# A squared distance from the span that is smaller than this is lost in 1 - |projection|^2.
+_NEAR_SPAN = 1e-13
+# The formulas are exact for single columns only, so several moves of groups are fitted.
+_GROUP_TRIES = 4
+# A walk goes on from a local optimum that is at most this share above the best value.
+_DETOUR = 0.05
+# Far from a large size, one of so many open places is filled at each step.
+_STRIDE = 16
+
+
+class Moves:
+    """What adding, dropping or swapping one group would do to a fit, from one pass over A.
+
+    A group is valued as the sum of its columns.
+    """
+
+    def __init__(self, design: Design, subset: Subset, fit: Fit) -> None:
+        self._design, self._subset, self._fit = design, subset, fit
+        vectors = np.vstack([fit.span.basis.T, fit.residual])[:, : design.n_rows]
+        products = design.correlate(vectors)
+        self._inside, self._cross = products[:-1], products[-1]
+        self._outside = 1.0 - np.einsum("ij,ij->j", self._inside, self._inside)
+
+    def gains(self) -> Floats:
+        """The fall of the value on adding each group, and -inf for those that are in."""
+        return self._gains(self._cross[None], self._outside[None])[0]
+
+    def gain_limits(self) -> Floats:
+        """What no column's gain exceeds, whatever its sign and the rounding."""
+        return (np.abs(self._cross) + _NEAR_SPAN) ** 2 / np.maximum(
+            self._outside - _NEAR_SPAN, 1e-40
+        )
+
+    def swaps(self) -> tuple[Floats, Floats]:
+        """The value after dropping each group of the subset, and after then adding each other."""
+        fit = self._fit
+        owns = np.array(self._subset)[:, None] == self._design.group[fit.columns]
+        # Row i of the inverse is the direction that the span loses with column i.
+        lost = fit.span.inverse()
+        lost = lost / np.linalg.norm(lost, axis=1, keepdims=True)
+        for columns in owns[owns.sum(axis=1) > 1]:
+            lost[columns] = np.linalg.qr(lost[columns].T)[0].T
+        freed, freed_target = lost @ self._inside, lost @ fit.coordinates
+        dropped = fit.value + owns @ freed_target**2
+        cross = self._cross + (owns * freed_target) @ freed
+        return dropped, dropped[:, None] - self._gains(cross, self._outside + owns @ freed**2)
+
+    def _gains(self, cross: Floats, outside: Floats) -> Floats:
+        design = self._design
+        gains = cross**2 / np.maximum(outside, _NEAR_SPAN)
+        if design.sign.any():
+            gains *= design.sign * cross >= 0
+        if design.grouped:
+            gains = np.array([design.by_group(line) for line in gains])
+        gains[:, [*design.forced, *self._subset]] = -np.inf
+        return gains
+
+
+class LocalSearch:
+    """Moves between subsets, and offers each to the ledger. `work` estimates its nanoseconds."""
+
+    def __init__(self, ledger: Ledger, budget: Budget) -> None:
+        self._ledger, self._design, self._budget = ledger, ledger.design, budget
+        self._tries = _GROUP_TRIES if self._design.grouped else 1
+        # The seed is fixed: the result depends on the data alone.
+        self._random = np.random.default_rng(0)
+        self._walks: dict[int, Subset] = {}
+        matrix = self._design.matrix
+        self._cells = 8 * matrix.nnz if sparse.issparse(matrix) else matrix.size
+        self.work = 0.0
+
+    def select_forward(self) -> None:
+        """Add the best group again and again."""
+        self._fill((), self._ledger.offer(()), self._ledger.sizes[-1], ())
+
+    def polish(self, size: int) -> None:
+        """Swap and splice the incumbent until neither helps."""
+        value = np.inf
+        while self._ledger.best(size)[0] < value - GAP_FLOOR and not self._out_of_time():
+            subset = self._ledger.best(size)[1]
+            subset, fit = self._descend(*self._fill(subset, self._ledger.offer(subset), size, ()))
+            value = self._ledger.best(size)[0]
+            self._splice(subset, fit)
+
+    def wander(self, size: int) -> None:
+        """Replace a random part of a good subset, and descend from there."""
+        best, incumbent = self._ledger.best(size)
+        subset = self._walks.get(size, incumbent)
+        count = self._random.integers(min(2, len(subset)), len(subset) + 1)
+        banned = tuple(self._random.permutation(subset)[:count].tolist())
+        subset = _without(subset, *banned)
+        newcomer = int(self._random.integers(self._design.n_groups))
+        if len(subset) < size and newcomer not in self._design.forced + subset:
+            subset = _with(subset, newcomer)
+        subset, fit = self._descend(*self._fill(subset, self._ledger.offer(subset), size, banned))
+        if fit.value <= best * (1 + _DETOUR):
+            self._walks[size] = subset
+        elif self._ledger.best(size)[0] < best:
+            self._walks.pop(size, None)
+
+    def _fill(self, subset: Subset, fit: Fit, size: int, banned: Subset) -> tuple[Subset, Fit]:
+        least = GAP_FLOOR / 2 if self._ledger.n_best == 1 else -1.0
+        while len(subset) < size and fit.value > least and not self._out_of_time():
+            gains = self._moves(subset, fit).gains()
+            gains[list(banned)] = -np.inf
+            if (count := (size - len(subset)) // _STRIDE) > 1 and len(self._ledger.sizes) == 1:
+                options = [_with(subset, *_largest(gains, count).tolist())]
+            else:
+                options = [_with(subset, group) for group in _largest(gains, self._tries).tolist()]
+            if not options or options[0] == subset:
+                break
+            subset, fit = self._best_of(options)
+        return subset, fit
+
+    def _descend(self, subset: Subset, fit: Fit) -> tuple[Subset, Fit]:
+        """Make the best swap while it helps."""
+        while subset and not self._out_of_time():
+            _, values = self._moves(subset, fit).swaps()
+            leaving, entering = np.divmod(_largest(-values.ravel(), self._tries), values.shape[1])
+            options = [
+                _with(_without(subset, subset[i]), group)
+                for i, group in zip(leaving.tolist(), entering.tolist(), strict=True)
+                if self._design.grouped or values[i, group] < fit.value
+            ]
+            if not options or (best := self._best_of(options))[1].value > fit.value - GAP_FLOOR:
+                break
+            subset, fit = best
+        return subset, fit
+
+    def _splice(self, subset: Subset, fit: Fit) -> None:
+        """Exchange the 2, 4, 8, ... least useful groups for the most promising ones."""
+        if len(subset) < 2:
+            return
+        moves = self._moves(subset, fit)
+        leaving = [subset[i] for i in np.argsort(moves.swaps()[0])]
+        entering = _largest(moves.gains(), len(subset)).tolist()
+        for power in range(1, len(entering).bit_length()):
+            spliced = _with(_without(subset, *leaving[: 2**power]), *entering[: 2**power])
+            if not self._out_of_time():
+                self._descend(spliced, self._ledger.offer(spliced))
+
+    def _best_of(self, options: list[Subset]) -> tuple[Subset, Fit]:
+        fits = [(subset, self._ledger.offer(subset)) for subset in options]
+        return min(fits, key=lambda pair: pair[1].value)
+
+    def _moves(self, subset: Subset, fit: Fit) -> Moves:
+        width = len(fit.columns) + 1
+        passes = self._cells / 8 + 10 * self._design.n_columns
+        self.work += 2e5 + width * (passes + self._tries * width * self._design.n_rows / 2)
+        return Moves(self._design, subset, fit)
+
+    def _out_of_time(self) -> bool:
+        """The first tenth of a second of work is always done, so that there is a usable model."""
+        return self.work > 1e8 and self._budget.expired()
+
+
+def break_ties(design: Design, subset: Subset, budget: Budget) -> Subset:
+    """Drop each group that adds nothing, and swap groups for earlier ones that do as well."""
+    fit = fit_subset(design, subset)
+    limit = fit.value + GAP_FLOOR / 4
+    near = limit + 1e-9  # The formulas round more than a fit does.
+    while subset:
+        dropped, swapped = Moves(design, subset, fit).swaps()
+        options = [_without(subset, subset[i]) for i in np.flatnonzero(dropped <= near)[::-1]]
+        for i in reversed(range(len(subset))):
+            earlier = np.flatnonzero(swapped[i, : subset[i]] <= near)[:_GROUP_TRIES].tolist()
+            options += [_with(_without(subset, subset[i]), group) for group in earlier]
+        for option in options:
+            if (trial := fit_subset(design, option)).value <= limit:
+                subset, fit = option, trial
+                break
+        else:
+            break
+        if budget.expired():
+            break
+    return subset
+
+
+def _largest(values: Floats, count: int) -> Ints:
+    """The positions of up to `count` values above -inf, the largest first."""
+    if count == 1:
+        top = values.argmax(axis=0, keepdims=True)
+    else:
+        top = np.argpartition(-values, min(count, len(values)) - 1)[:count]
+        top = top[np.argsort(-values[top], kind="stable")]
+    return top[values[top] > -np.inf]
+
+
+def _with(subset: Subset, *groups: int) -> Subset:
+    return tuple(sorted(subset + groups))
+
+
+def _without(subset: Subset, *groups: int) -> Subset:
+    return tuple(group for group in subset if group not in groups)

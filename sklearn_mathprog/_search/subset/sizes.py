@@ -1,0 +1,87 @@
+"""Settling every size of a ledger: which search runs when, and how much the heuristics get."""
+
+import itertools
+import math
+
+from ..._budget import Budget
+from .fits import fit_subset
+from .ledger import Ledger
+from .local import LocalSearch
+from .node import Node
+from .perspective import Perspective
+from .tree import Tree, root_states
+
+# One tree for all sizes is the quickest way with a small problem. It gets this much work.
+_OPENING_WORK = 1e7
+# Up to so many columns, with more rows than that, a tree soon finds good subsets itself.
+_NARROW = 128
+
+
+def settle(ledger: Ledger, budget: Budget, baseline: float) -> None:
+    """Search until the ledger is settled or time is up. `baseline` is the unit of its values."""
+    search = _Search(ledger, budget, baseline)
+    search.open()
+    if ledger.unsettled() and not budget.expired():
+        search.close_each_size()
+
+
+class _Search:
+    def __init__(self, ledger: Ledger, budget: Budget, baseline: float) -> None:
+        self._ledger, self._design = ledger, ledger.design
+        self._budget, self._baseline = budget, baseline
+        self._local = LocalSearch(ledger, budget)
+        self._states = root_states(self._design, ledger.n_best == 1)
+        self._turns = itertools.count()
+        self._tree_work = 0.0
+
+    def open(self) -> None:
+        """Find incumbents, and finish a small problem outright."""
+        ledger, design = self._ledger, self._design
+        optional = tuple(sorted(set(range(design.n_groups)) - set(design.forced)))
+        if list(ledger.sizes) == [len(optional)]:
+            ledger.bounds[:] = ledger.offer(optional).value
+            return
+        self._local.select_forward()
+        if (sizes := ledger.unsettled()) and design.n_columns <= _NARROW:
+            tree = Tree(ledger, sizes, Node(self._states, 0.0, None), None, self._budget)
+            tree.advance()
+            while len(sizes) > 1 and tree.nodes and tree.work < _OPENING_WORK:
+                tree.advance()
+        for size in ledger.unsettled():
+            self._local.polish(size)
+
+    def close_each_size(self) -> None:
+        """Give each size a tree of its own, so that a time limit leaves some sizes proved."""
+        ledger, budget = self._ledger, self._budget
+        perspective = Perspective.of(self._design)
+        while (sizes := ledger.unsettled()) and not budget.expired():
+            size = sizes[0]
+            tree = Tree(ledger, [size], self._root(size, perspective), perspective, budget)
+            while tree.nodes and size in sizes and not budget.expired():
+                tree.advance()
+                if size in (sizes := ledger.unsettled()):
+                    self._wander(sizes, self._tree_work + tree.work)
+                budget.report(
+                    f"size {size + len(self._design.forced)}, {len(tree.nodes)} open nodes",
+                    self._baseline * ledger.last_value(size),
+                    self._baseline * ledger.bounds[size],
+                )
+            self._tree_work += tree.work
+
+    def _root(self, size: int, perspective: Perspective | None) -> Node:
+        """Where the relaxation is tight, the incumbent solves it, so it starts there."""
+        point = None
+        if perspective is not None:
+            fit = fit_subset(self._design, self._ledger.best(size)[1])
+            point = perspective.point_of(fit.columns, fit.coef)
+        return Node(self._states, float(self._ledger.bounds[size]), point)
+
+    def _wander(self, sizes: list[int], tree_work: float) -> None:
+        """Let the heuristics catch up with their share of the work, which falls over time."""
+        if self._design.n_columns <= min(_NARROW, self._design.n_rows):
+            allowed = min(tree_work / 16, math.sqrt(1e7 * tree_work))
+        else:
+            allowed = min(tree_work, math.sqrt(1e9 * tree_work))
+        while self._local.work < allowed and not self._budget.expired():
+            turn = next(self._turns)
+            self._local.wander(sizes[0] if turn % 2 else sizes[turn // 2 % len(sizes)])

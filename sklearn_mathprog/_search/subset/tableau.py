@@ -1,0 +1,173 @@
+"""A node in the kernel's terms, from fresh QR factorisations, so that no drift is inherited."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._typing import Floats, Ints
+from . import kernel
+from .design import EPS, Design
+from .fits import Span
+from .kernel import FREE, TAKEN
+
+# Rounding in a value of the kernel is below this, times the trace of the inverse, times the value
+# at which the kernel started.
+ROUNDING = 16 * EPS
+
+_LANES = 4
+_MAX_LEVELS = 512
+_KEPT_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Report:
+    """A subset, or an open node, below which no value lies under `bound`."""
+
+    states: Ints
+    bound: float
+    is_open: bool
+
+
+class Tableau:
+    """The free columns of a node and the target, less their parts in the span of those taken.
+
+    `value` belongs to the groups taken, and `bound` to all that remain. Both ignore signs. `trace`
+    is that of the inverse Gram matrix of a basis of the free columns, and inf if they have so many
+    dependencies that it would bound nothing.
+    """
+
+    def __init__(self, design: Design, states: Ints) -> None:
+        self._design, self._states = design, states
+        self._groups = np.flatnonzero(states == FREE)
+        self._taken = design.columns_of(design.forced + tuple(np.flatnonzero(states == TAKEN)))
+        self._columns = design.columns_of(self._groups.tolist())
+        self._project()
+        self.value = float(self._target @ self._target)
+        self.bound, self.trace, self.singular = 0.0, np.inf, True
+        if 2 * len(self._columns) <= 3 * len(self._target):
+            self._invert()
+
+    def _project(self) -> None:
+        design, count = self._design, len(self._taken)
+        vectors, target = design.system(np.concatenate([self._taken, self._columns]))
+        span = Span.of(vectors[:, :count], design.noise[self._taken])
+        rest = np.column_stack([vectors[:, count:], target])
+        coordinates = span.basis.T @ rest
+        rest -= span.basis @ coordinates
+        rest -= span.basis @ (span.basis.T @ rest)  # Twice is enough for a column near the span.
+        recipes, kept = span.solve(coordinates), self._taken[span.kept]
+        noise = design.noise[self._columns] + design.noise[kept] @ np.abs(recipes[:, :-1])
+        norms = np.linalg.norm(rest[:, :-1], axis=0)
+        self._alive = norms > noise
+        factor = self._alive / np.maximum(norms, noise)
+        self._vectors, self._target = rest[:, :-1] * factor, rest[:, -1]
+        self._noise = np.where(self._alive, noise * factor, 1.0)
+        recipes[:, :-1] *= factor
+        self._forced = (design.sign[kept, None] * recipes)[design.sign[kept] != 0]
+
+    def _invert(self) -> None:
+        self._span = span = Span.of(self._vectors, self._noise)
+        self._coordinates = self._target @ span.basis
+        residual = self._target - span.basis @ self._coordinates
+        self._inverse = span.inverse()
+        self.bound = float(residual @ residual)
+        self.trace = max(float((self._inverse**2).sum()), 1.0)
+        self.singular = len(span.kept) < len(self._columns)
+
+    def collinearity(self) -> Floats:
+        """Each group's part of the trace."""
+        groups = self._design.group[self._columns[self._span.kept]]
+        return np.bincount(groups, (self._inverse**2).sum(axis=1), self._design.n_groups)
+
+    def search(
+        self, cutoffs: Floats, bound: float, max_trace: float, max_work: int, only_best: bool
+    ) -> tuple[list[Report], int]:
+        """Run the kernel. ``cutoffs[t]`` is for t more groups, and `bound` is known to hold."""
+        design, width = self._design, len(self._columns)
+        bounded = self.trace <= max_trace
+        margin = ROUNDING * max_trace * self.value
+        sign = design.sign[self._columns]
+        signed, singular = bounded and bool(sign.any()), self.singular or not bounded
+        sizes = np.bincount(design.group)[self._groups]
+        owner = np.repeat(np.arange(len(sizes)), sizes)
+
+        gram, cross = self._vectors.T @ self._vectors, self._target @ self._vectors
+        deepest = int(np.sort(sizes)[::-1][: len(cutoffs)].sum())
+        forward = _sweeps(gram, cross, self.value, deepest + 1)
+        roles = np.full((min(4 * width + 8, _MAX_LEVELS), width), kernel.DEPENDENT, dtype=np.int8)
+        if bounded:
+            roles[0, self._span.kept] = kernel.BASIC
+            levels = len(roles) if signed or singular else min(width + 3, len(roles))
+            backward = _sweeps(*self._swept(), self.bound, levels)
+        else:
+            # A level that is never left, and that ranks the columns by their gain.
+            backward = _sweeps(-np.eye(width), cross, bound, 1)
+        free = np.zeros(forward.rows.shape[2])
+        free[:width] = 1.0
+        branching = kernel.Branching(
+            starts=np.concatenate([[0], sizes.cumsum()]),
+            owner=owner,
+            states=np.full(len(sizes), FREE, dtype=np.int8),
+            free=free,
+            path=np.empty((len(sizes), 3), dtype=np.int64),
+            roles=roles,
+        )
+        checks = kernel.Checks(
+            sign=sign,
+            forced=np.ascontiguousarray(self._forced),
+            bound_in=(sign != 0) & (sizes[owner] > 1) | (self._has_bound_in() or not only_best),
+            vectors=np.ascontiguousarray(self._vectors.T),
+            noise=self._noise,
+            scratch=np.empty(len(self._target)),
+        )
+        rules = kernel.Rules(max_work, max_trace, margin, bounded, signed, singular, only_best)
+        limits = np.concatenate([cutoffs + margin, np.full(4, -np.inf)])
+        reported = np.empty((kernel.MAX_REPORTS + len(limits), len(sizes)), dtype=np.int8)
+        findings = np.empty((len(reported), 2))
+        count, work = kernel.search(
+            forward, backward, branching, checks, rules, limits, reported, findings
+        )
+        states = np.tile(self._states, (count, 1))
+        states[:, self._groups] = reported[:count]
+        reports = [
+            Report(line, max(value - margin, bound), bool(is_open))
+            for line, (value, is_open) in zip(states, findings[:count].tolist(), strict=True)
+        ]
+        return reports, work
+
+    def _has_bound_in(self) -> bool:
+        """Whether a column with a sign was taken that cannot leave the subset on its own."""
+        design = self._design
+        groups = design.group[self._taken[design.sign[self._taken] != 0]].tolist()
+        return any(group in design.forced or len(design.members[group]) > 1 for group in groups)
+
+    def _swept(self) -> tuple[Floats, Floats]:
+        """The Gram matrix and the target's row, with the basis swept in."""
+        width, basic, inverse = len(self._columns), self._span.kept, self._inverse
+        matrix, cross = np.zeros((width, width)), np.zeros(width)
+        matrix[np.ix_(basic, basic)] = -inverse @ inverse.T
+        cross[basic] = inverse @ self._coordinates
+        if self.singular:
+            dependent = np.delete(np.arange(width), basic)
+            shares = self._span.solve(self._span.basis.T @ self._vectors[:, dependent])
+            # Exact zeros stay exact in every sweep, so unrelated dependencies never mix.
+            distance = np.abs(shares) / np.sqrt(-matrix.diagonal()[basic, None])
+            shares[distance <= self._noise[dependent]] = 0.0
+            matrix[np.ix_(basic, dependent)] = shares
+            matrix[np.ix_(dependent, basic)] = shares.T
+        return matrix, cross
+
+
+def _sweeps(matrix: Floats, cross: Floats, value: float, levels: int) -> kernel.Sweeps:
+    """A stack at its first level, with rows padded to whole vector registers."""
+    width = len(matrix)
+    padded = -(-width // _LANES) * _LANES
+    affordable = max(_KEPT_CELLS // (levels * padded), 1)
+    kept = 2 ** min((width - 1).bit_length(), affordable.bit_length() - 1, 6)
+    first = np.zeros((width, padded))
+    first[:, :width] = matrix
+    rows = np.empty((levels, kernel.KEPT + kept, padded))
+    rows[0, : kernel.KEPT] = 0.0
+    rows[0, kernel.DIAGONAL, :width], rows[0, kernel.CROSS, :width] = matrix.diagonal(), cross
+    tags = np.full((levels, kept), -1, dtype=np.int16)
+    return kernel.Sweeps(first, rows, tags, np.empty(levels), np.full(levels, value))
