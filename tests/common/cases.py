@@ -1,0 +1,81 @@
+"""Every estimator, method and solver, with data that each can finish quickly."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+
+from sklearn_mathprog import (
+    BestSubsetRegressor,
+    BestSubsetRegressorCV,
+    KernelSVM,
+    KernelSVMCV,
+    LTUNetwork,
+    MisclassMinimizer,
+    RobustLPClassifier,
+    TolerantRegressor,
+    TolerantRegressorCV,
+)
+
+DEFAULTS = [
+    RobustLPClassifier(),
+    MisclassMinimizer(),
+    TolerantRegressor(),
+    KernelSVM(),
+    BestSubsetRegressor(),
+    LTUNetwork(),
+]
+SEARCHES = [TolerantRegressorCV(), KernelSVMCV(), BestSubsetRegressorCV()]
+OTHER_ROUTES = [
+    RobustLPClassifier(solver="highs"),
+    RobustLPClassifier(alpha=0.01),
+    RobustLPClassifier(alpha=0.01, l1_ratio=0.5, solver="osqp"),
+    MisclassMinimizer(method="hybrid"),
+    MisclassMinimizer(method="parametric"),
+    MisclassMinimizer(method="exact"),
+    TolerantRegressor(loss="absolute"),
+    TolerantRegressor(loss="absolute", solver="highs"),
+    TolerantRegressor(alpha=0.01, l1_ratio=0.5),
+    TolerantRegressor(solver="osqp"),
+    KernelSVM(kernel="linear"),
+    KernelSVM(solver="interior-point"),
+    KernelSVM(solver="osqp"),
+    BestSubsetRegressor(k=2, alpha=0.1),
+    LTUNetwork(method="tree"),
+    LTUNetwork(method="bilinear", n_hidden=2),
+    LTUNetwork(method="exact", n_hidden=1),
+]
+ROUTES = DEFAULTS + OTHER_ROUTES
+PUBLIC = DEFAULTS + SEARCHES
+EVERYTHING = ROUTES + SEARCHES
+FINISHED = ("optimal", "feasible")
+
+
+def each(models):
+    return pytest.mark.parametrize("model", models, ids=lambda model: "".join(repr(model).split()))
+
+
+def fresh(model, **parameters):
+    """A copy whose result cannot depend on the speed of the machine."""
+    return clone(model).set_params(**{"time_limit": None, **parameters})
+
+
+def classifiers(models):
+    return [model for model in models if is_classifier(model)]
+
+
+def regressors(models):
+    return [model for model in models if not is_classifier(model)]
+
+
+def data_for(model, n_rows=20, n_columns=3, seed=0, n_classes=2):
+    """Noisy linear data. X is in eighths, so that float32 and shifted copies are exact."""
+    rng = np.random.default_rng(seed)
+    X = np.round(8 * rng.normal(size=(n_rows, n_columns))) / 8
+    y = X @ rng.normal(size=n_columns) / np.sqrt(n_columns) + 0.6 * rng.normal(size=n_rows)
+    if is_classifier(model):
+        y = y.argsort().argsort() * n_classes // n_rows
+    return X, y
+
+
+def scores(model, X):
+    return model.decision_function(X) if is_classifier(model) else model.predict(X)
