@@ -1,0 +1,1 @@
+"""The papers' experiments. Run each as ``python -m benchmarks.experiments.<name>``."""

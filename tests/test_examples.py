@@ -1,0 +1,64 @@
+"""The examples of the README, the manual and the docstrings run, and so does the demonstration."""
+
+import doctest
+import re
+from pathlib import Path
+
+import joblib
+import matplotlib
+import pytest
+from matplotlib import pyplot
+
+import sklearn_mathprog
+from sklearn_mathprog import __main__ as demonstration
+from sklearn_mathprog import plot
+
+matplotlib.use("agg")
+
+ROOT = Path(__file__).parents[1]
+CODE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
+PAGES = [p for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if CODE.search(p.read_text())]
+DOCUMENTED = {
+    name: getattr(module, name)
+    for module in (sklearn_mathprog, plot)
+    for name in module.__all__
+    if name not in ("Certificate", "InfeasibleError", "Program")
+}
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+def test_page(page, capsys):
+    """A ``text`` block straight after the code is its output, with ``...`` for any text."""
+    names = {}
+    for code, expected in CODE.findall(page.read_text()):
+        exec(compile(code, str(page), "exec"), names)
+        printed = capsys.readouterr().out
+        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert not expected or doctest.OutputChecker().check_output(expected, printed, flags)
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_docstring(name):
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for examples in doctest.DocTestFinder().find(DOCUMENTED[name], name, module=False, globs={}):
+        runner.run(examples)
+    assert runner.tries > 0
+    assert runner.failures == 0
+
+
+def test_demonstration(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["demo"])
+    with joblib.parallel_config("sequential"):
+        demonstration.main()
+    lines = {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines() if line}
+    for ours, baseline in demonstration.comparisons():
+        line, other = lines[type(ours.model).__name__], lines[type(baseline.model).__name__]
+        assert float(line[3]) > float(other[3]) - 0.04
+        assert line[7] in ("optimal,", "feasible,")
