@@ -132,8 +132,9 @@ class TubeSolver:
         if total:
             price = np.zeros(problem.size)
             price[~problem.is_intercept] = self._unit / self._frame.scale / total
-            return within_budget(route, problem, limits, start, price, allowed)
-        outcome = route.solve(problem, limits, start)
+            outcome = within_budget(route, problem, limits, start, price, allowed)
+        else:
+            outcome = route.solve(problem, limits, start)
         if np.isfinite(outcome.objective):
             return outcome
         return replace(outcome, theta=allowed, objective=problem.objective(allowed))
