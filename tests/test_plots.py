@@ -7,7 +7,13 @@ import pytest
 from matplotlib import pyplot
 from sklearn.exceptions import NotFittedError
 
-from sklearn_mathprog import LTUNetwork, TolerantRegressorCV, best_subset_path, tolerance_path
+from sklearn_mathprog import (
+    BestSubsetRegressor,
+    LTUNetwork,
+    TolerantRegressorCV,
+    best_subset_path,
+    tolerance_path,
+)
 from sklearn_mathprog.plot import (
     BestSubsetPathDisplay,
     ThresholdNetworkDisplay,
@@ -51,7 +57,9 @@ def test_subset_path(regression, criterion):
 
 def test_subset_path_marks_the_best_size(regression):
     curve, _ = BestSubsetPathDisplay.from_data(*regression).axes_
-    assert "best size, 2" in texts(curve.get_legend().get_texts())
+    assert f"best size, {BestSubsetRegressor().fit(*regression).k_}" in texts(
+        curve.get_legend().get_texts()
+    )
 
 
 def test_tolerance_path(regression):

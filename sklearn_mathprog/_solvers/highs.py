@@ -1,7 +1,7 @@
 """LPs and MILPs by HiGHS."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
 import highspy
@@ -51,12 +51,13 @@ class HighsSession:
         self._highs.cbIpmInterrupt.subscribe(self._watch.on_iteration)
         self._highs.cbMipInterrupt.subscribe(self._watch.on_node)
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="highs")
+        self._running: Future[Any] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._worker.shutdown(wait=not self._watch.stop.is_set())
+        self._worker.shutdown(wait=self._running is None or self._running.done())
 
     def set_costs(self, variables: Ints, costs: Floats | float) -> None:
         checked(self._highs.changeColsCost(*_changes(variables, costs)), "change costs")
@@ -95,7 +96,7 @@ class HighsSession:
 
     def _run(self) -> bool:
         """Run HiGHS. False means that it overran its limit in a phase that never looks up."""
-        run = self._worker.submit(self._highs.run)
+        run = self._running = self._worker.submit(self._highs.run)
         try:
             while not wait([run], _POLL_SECONDS).done:
                 if self._budget.expired() and not wait([run], _GRACE_SECONDS).done:

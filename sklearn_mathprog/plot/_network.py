@@ -154,9 +154,8 @@ def _draw_units(ax: Any, network: LTUNetwork, names: list[str]) -> None:
                 [layer, layer + 1], [start, end], "-" if weight > 0 else "--", color="0.5", lw=1
             )
             if weights.size <= 16:
-                along = 0.35 if layer else 0.6 + 0.12 * i  # Where the arcs are furthest apart.
                 plate = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
-                at = layer + along, start + along * (end - start)
+                at = layer + 0.3, start + 0.3 * (end - start)  # Before the arcs cross.
                 ax.text(*at, f"{weight:.3g}", ha="center", va="center", size=8, bbox=plate)
     classes = [as_text(label) for label in network.classes_]
     if n_outputs == 1:

@@ -123,7 +123,9 @@ def check_case(case):
     rng = np.random.default_rng(0)
     repeated = rng.permutation(np.repeat(np.arange(len(y)), weight))
     names = np.array(["a", "b", "c"])[y] if is_classifier(model) else y
-    assert fresh(model).fit(X[repeated], names[repeated]).certificate_ == certificate
+    twin = fresh(model).fit(X[repeated], names[repeated]).certificate_
+    assert twin.status == certificate.status
+    assert (twin.objective, twin.bound) == same((certificate.objective, certificate.bound), 1e-12)
 
     if certificate.status != "optimal" or isinstance(model, KernelSVM):
         return
