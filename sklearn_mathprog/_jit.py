@@ -44,7 +44,13 @@ def jit_unmanaged(function: F) -> F:
 
     Counting is atomic, and costs more than a short loop wherever arrays are sliced or passed on.
     """
-    return _compile(function, _nrt=False, fastmath={"contract"})
+    return _compile(function, _nrt=False)
+
+
+def jit_inlined(function: F) -> F:
+    """A part of a `jit_unmanaged` function. It is inlined there, so a call costs nothing."""
+    options = {"_nrt": False, "forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(F, register_jitable(**options)(function))
 
 
 class _WorkClock(event.Listener):

@@ -159,11 +159,16 @@ def _emit_larger(builder: Any, a: Any, b: Any) -> Any:
     return _emit_if_above(builder, a, b, a, b)
 
 
-def _emit_largest(builder: Any, a: Any) -> Any:
-    distance = a.type.count
-    while distance := distance // 2:
-        a = _emit_larger(builder, a, _shuffled(builder, a, distance.__xor__))
-    return builder.extract_element(a, ir.IntType(32)(0))
+def _folding(emit: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """The reduction of all lanes to one value, by halves."""
+
+    def fold(builder: Any, a: Any) -> Any:
+        distance = a.type.count
+        while distance := distance // 2:
+            a = emit(builder, a, _shuffled(builder, a, distance.__xor__))
+        return builder.extract_element(a, ir.IntType(32)(0))
+
+    return fold
 
 
 def _emit_exp2(builder: Any, z: Any) -> Any:
@@ -187,6 +192,15 @@ def _emit_rough_reciprocal(builder: Any, a: Any) -> Any:
     return builder.bitcast(
         builder.sub(_constant(_RECIPROCAL_BITS[a.type.count], bits), bits), a.type
     )
+
+
+def _emit_rough_log2(builder: Any, a: Any) -> Any:
+    """The exponent and the first 7 bits after it become the last bits of a large float."""
+    form, bits = _FORMAT[a.type.count], _bits(builder, a)
+    large = _constant(2.0 ** (form.nmant - 7), a)
+    leading = builder.lshr(bits, _constant(form.nmant - 7, bits))
+    marked = builder.bitcast(builder.or_(leading, _bits(builder, large)), a.type)
+    return builder.fsub(marked, _constant(2.0 ** (form.nmant - 7) + form.maxexp - 1, a))
 
 
 _compiles_to(ir.IRBuilder.fadd, _LanesType, _LanesType)(operator.add)
@@ -233,9 +247,14 @@ def larger(a: Lanes, b: Lanes) -> Lanes:
     return np.where(a > b, a, b)
 
 
-@_compiles_to(_emit_largest, _LanesType, result=lambda dtype: dtype)
+@_compiles_to(_folding(_emit_larger), _LanesType, result=lambda dtype: dtype)
 def largest(a: Lanes) -> Any:
     return a.max()
+
+
+@_compiles_to(_folding(ir.IRBuilder.fadd), _LanesType, result=lambda dtype: dtype)
+def total(a: Lanes) -> Any:
+    return a.sum()
 
 
 @_compiles_to(_emit_exp2, _LanesType)
@@ -251,3 +270,10 @@ def exp2(z: Lanes) -> Lanes:
 def rough_reciprocal(a: Lanes) -> Lanes:
     """1 / a to within 6%, for positive a, at the cost of one integer subtraction."""
     return (_RECIPROCAL_BITS[len(a)] - a.view(f"i{a.itemsize}")).view(a.dtype)
+
+
+@_compiles_to(_emit_rough_log2, _LanesType)
+def rough_log2(a: Lanes) -> Lanes:
+    """A multiple of 1/128 within 0.1 of log2(a), for positive a. It is finite at 0."""
+    form = _FORMAT[len(a)]
+    return (a.view(f"u{a.itemsize}") >> (form.nmant - 7)) / 128 - (form.maxexp - 1)

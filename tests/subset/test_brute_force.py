@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_mathprog import BestSubsetRegressor, best_subset_path
 from sklearn_mathprog._budget import Budget
 from sklearn_mathprog._estimators import rows
-from sklearn_mathprog._search.subset import local, node, sizes, tableau, tree
+from sklearn_mathprog._search.subset import local, node, sizes, sweeps, tableau, tree
 
 from .oracle import random_case
 
@@ -27,7 +27,7 @@ ROUTES = {
         (tree, "_FIRST_SLICE", 200),
         (tree, "_LONGEST_SLICE", 400),
         (tree, "_BEST_FIRST_NODES", 3),
-        (tableau, "_KEPT_CELLS", 64),
+        (sweeps, "_KEPT_CELLS", 64),
         (tableau, "_MAX_LEVELS", 7),
     ],
     "relaxed": [(sizes, "_NARROW", 0), (node, "_ENUMERABLE", 0), (tree, "_FIRST_SLICE", 200)],

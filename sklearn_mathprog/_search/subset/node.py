@@ -9,9 +9,10 @@ from ..._budget import Budget
 from ..._typing import Floats, Ints
 from .design import EPS, Design
 from .fits import Subset, fit_subset
-from .kernel import FREE, LEFT_OUT, MAX_COLUMNS, TAKEN
+from .kernel import FREE, LEFT_OUT, TAKEN
 from .local import Moves
 from .perspective import Perspective
+from .sweeps import MAX_COLUMNS
 from .tableau import ROUNDING, Tableau
 
 # Work is counted in units of about a nanosecond.

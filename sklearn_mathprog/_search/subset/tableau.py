@@ -9,14 +9,13 @@ from . import kernel
 from .design import EPS, Design
 from .fits import Span
 from .kernel import FREE, TAKEN
+from .sweeps import MARK, new_stack
 
 # Rounding in a value of the kernel is below this, times the trace of the inverse, times the value
 # at which the kernel started.
 ROUNDING = 16 * EPS
 
-_LANES = 4
 _MAX_LEVELS = 512
-_KEPT_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -93,35 +92,39 @@ class Tableau:
 
         gram, cross = self._vectors.T @ self._vectors, self._target @ self._vectors
         deepest = int(np.sort(sizes)[::-1][: len(cutoffs)].sum())
-        forward = _sweeps(gram, cross, self.value, deepest + 1)
-        roles = np.full((min(4 * width + 8, _MAX_LEVELS), width), kernel.DEPENDENT, dtype=np.int8)
+        forward = new_stack(gram, cross, self.value, deepest + 1)
+        levels = min(4 * width + 8 if signed or singular else width + 3, _MAX_LEVELS)
         if bounded:
-            roles[0, self._span.kept] = kernel.BASIC
-            levels = len(roles) if signed or singular else min(width + 3, len(roles))
-            backward = _sweeps(*self._swept(), self.bound, levels)
+            backward = new_stack(*self._swept(), self.bound, levels)
         else:
             # A level that is never left, and that ranks the columns by their gain.
-            backward = _sweeps(-np.eye(width), cross, bound, 1)
-        free = np.zeros(forward.rows.shape[2])
-        free[:width] = 1.0
+            backward = new_stack(-np.eye(width), cross, bound, 1)
+        marks = np.full(forward.rows.shape[2], -np.inf)
+        marks[:width] = MARK * np.arange(width)
         branching = kernel.Branching(
             starts=np.concatenate([[0], sizes.cumsum()]),
             owner=owner,
             states=np.full(len(sizes), FREE, dtype=np.int8),
-            free=free,
+            marks=marks,
             path=np.empty((len(sizes), 3), dtype=np.int64),
-            roles=roles,
         )
-        checks = kernel.Checks(
-            sign=sign,
-            forced=np.ascontiguousarray(self._forced),
-            bound_in=(sign != 0) & (sizes[owner] > 1) | (self._has_bound_in() or not only_best),
-            vectors=np.ascontiguousarray(self._vectors.T),
-            noise=self._noise,
-            scratch=np.empty(len(self._target)),
-        )
+        checks = None
+        if singular or signed or len(self._forced):
+            roles = np.full((len(backward.rows), width), kernel.DEPENDENT, dtype=np.int8)
+            if bounded:
+                roles[0, self._span.kept] = kernel.BASIC
+            bound_in = (sign != 0) & (sizes[owner] > 1) | (self._has_bound_in() or not only_best)
+            checks = kernel.Checks(
+                sign=sign,
+                forced=np.ascontiguousarray(self._forced),
+                bound_in=bound_in,
+                vectors=np.ascontiguousarray(self._vectors.T),
+                noise=self._noise,
+                scratch=np.empty(len(self._target)),
+                roles=roles,
+            )
         rules = kernel.Rules(max_work, max_trace, margin, bounded, signed, singular, only_best)
-        limits = np.concatenate([cutoffs + margin, np.full(4, -np.inf)])
+        limits = np.concatenate([cutoffs + margin, np.full(2, -np.inf)])
         reported = np.empty((kernel.MAX_REPORTS + len(limits), len(sizes)), dtype=np.int8)
         findings = np.empty((len(reported), 2))
         count, work = kernel.search(
@@ -156,18 +159,3 @@ class Tableau:
             matrix[np.ix_(basic, dependent)] = shares
             matrix[np.ix_(dependent, basic)] = shares.T
         return matrix, cross
-
-
-def _sweeps(matrix: Floats, cross: Floats, value: float, levels: int) -> kernel.Sweeps:
-    """A stack at its first level, with rows padded to whole vector registers."""
-    width = len(matrix)
-    padded = -(-width // _LANES) * _LANES
-    affordable = max(_KEPT_CELLS // (levels * padded), 1)
-    kept = 2 ** min((width - 1).bit_length(), affordable.bit_length() - 1, 6)
-    first = np.zeros((width, padded))
-    first[:, :width] = matrix
-    rows = np.empty((levels, kernel.KEPT + kept, padded))
-    rows[0, : kernel.KEPT] = 0.0
-    rows[0, kernel.DIAGONAL, :width], rows[0, kernel.CROSS, :width] = matrix.diagonal(), cross
-    tags = np.full((levels, kept), -1, dtype=np.int16)
-    return kernel.Sweeps(first, rows, tags, np.empty(levels), np.full(levels, value))

@@ -17,7 +17,7 @@ from .perspective import Perspective
 
 # The kernel's work on one node, in units of about a nanosecond. It doubles from round to round.
 _FIRST_SLICE = 4_000_000
-_LONGEST_SLICE = 64_000_000
+_LONGEST_SLICE = 48_000_000
 
 _WIDEST_ROUND = 32
 # Up to so many nodes the lowest bound goes first, and beyond it the deepest node.
