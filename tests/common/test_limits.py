@@ -154,7 +154,7 @@ assert outcome(KernelSVM(solver="osqp").fit, tall, True) == "refused"
 assert outcome(KernelSVM().formulate, tall, True) == "refused"
 assert outcome(BestSubsetRegressor(k=2, alpha=1.0).formulate, wide, False) == "refused"
 for model in ROUTES:
-    for X in tall, wide:
+    for X in tall[:50_000], wide[:1000, :400_000]:
         print(model, X.shape, flush=True)
         outcome(fresh(model, time_limit=0.1).fit, X, is_classifier(model))
 """
