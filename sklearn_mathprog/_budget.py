@@ -21,6 +21,7 @@ class Budget:
         self._verbose = verbose
         self._label = label
         self._last_line = -math.inf
+        self._news = "starting", math.inf, 0.0
 
     def elapsed(self) -> float:
         return work_clock() - self._start
@@ -43,8 +44,13 @@ class Budget:
 
     def report(self, stage: str, objective: float, bound: float = 0.0) -> None:
         """Print a progress line, at most one a second."""
+        self._news = stage, objective, bound
+        self.repeat()
+
+    def repeat(self) -> None:
+        """Show that work goes on, where it has nothing new to report."""
         if self.due():
-            self.print_line(stage, objective, bound)
+            self.print_line(*self._news)
 
     def print_line(self, stage: str, objective: float, bound: float) -> None:
         """Print a whole line and flush it, so that a log file is as live as a terminal."""

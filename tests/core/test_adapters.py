@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.optimize import linprog, nnls
 
 from sklearn_mathprog._budget import Budget
 from sklearn_mathprog._programs.builder import ProgramBuilder, numbered
+from sklearn_mathprog._solvers import osqp
 from sklearn_mathprog._solvers.highs import HighsSession, solve_highs
 from sklearn_mathprog._solvers.osqp import solve_osqp
 
@@ -84,3 +86,30 @@ def test_osqp_is_optimal_only_by_the_judge():
     assert by_osqp(program, lambda x, dual: (value(x), 0.0)).status == "inaccurate"
     with pytest.raises(ValueError, match="linear objectives only"):
         solve_highs(program, Budget())
+
+
+def test_osqp_in_its_own_process_gives_the_same_point_and_errors(monkeypatch, capfd):
+    def judge(x, dual):
+        return abs(x[0] - 1) + 1, 1.0
+
+    here = by_osqp(covering(), judge)
+    monkeypatch.setattr(osqp, "_WORK_FOR_A_PROCESS", 0)
+    there = by_osqp(covering(), judge)
+    np.testing.assert_equal(vars(there), vars(here))
+    assert capfd.readouterr() == ("", "")
+    builder = ProgramBuilder()
+    builder.quadratic(-1e6, builder.variables(["v_a"], lower=0, upper=1))
+    with pytest.raises(ValueError, match="not convex"):
+        by_osqp(builder.build(), judge)
+
+
+def test_osqp_is_killed_in_a_factorisation_that_outlasts_the_limit():
+    """This matrix fills in completely, and would take minutes."""
+    rows = sparse.random_array(
+        (10_000, 10_000), density=0.003, random_state=np.random.default_rng(0)
+    )
+    builder = ProgramBuilder()
+    builder.rows((rows, builder.variables(numbered("v", range(10_000)))), lower=1.0)
+    limits = {"judge": None, "baseline": 1.0, "tol": 0.0, "max_iter": 10}
+    solution = solve_osqp(builder.build(), Budget(1e-3), **limits)
+    assert (solution.status, solution.x) == ("time_limit", None)
