@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-oldest lint docs
 
 demo: .venv/has-package
 	$(BIN)/python -m sklearn_mathprog
 
 test: .venv/has-tools
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+# Each floor of pyproject.toml's dependencies becomes a pin.
+test-oldest:
+	$(PYTHON) -m venv .venv/oldest
+	.venv/oldest/bin/python -m pip install -q ".[test]" \
+		$$(sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml)
+	.venv/oldest/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

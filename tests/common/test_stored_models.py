@@ -78,11 +78,13 @@ def test_a_newer_format_is_refused(monkeypatch):
 
 def store_current_format():
     folder = STORED / f"format-{base.FORMAT_VERSION}"
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     models = {type(model).__name__: model for model in PUBLIC} | VARIANTS
     cases = [(name, model, 2) for name, model in models.items()]
     cases += [(f"{name}-3-classes", m, 3) for name, m in models.items() if classifiers([m])]
     for name, model, n_classes in cases:
+        if (path := folder / f"{name}.pickle").exists():
+            continue
         X, y = data_for(model, n_rows=60, n_classes=n_classes)
         model = fresh(model).fit(X[:40], y[:40])
         assert np.ptp(scores(model, X)) > 0
@@ -93,7 +95,7 @@ def store_current_format():
             "X": X[40:],
             "outputs": outputs(model, X[40:]),
         }
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps(stored, protocol=4))
+        path.write_bytes(pickle.dumps(stored, protocol=4))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,42 @@
+site_name: sklearn_mathprog
+theme:
+  name: readthedocs
+  highlightjs: false
+nav:
+  - Which estimator: index.md
+  - Estimators:
+      - RobustLPClassifier: robust-lp-classifier.md
+      - MisclassMinimizer: misclass-minimizer.md
+      - KernelSVM: kernel-svm.md
+      - LTUNetwork: ltu-network.md
+      - TolerantRegressor: tolerant-regressor.md
+      - BestSubsetRegressor: best-subset-regressor.md
+  - Using them:
+      - Guarantees and limits: guarantees.md
+      - Searches and clusters: searches.md
+      - Plots: plots.md
+  - Reference:
+      - API: api.md
+      - Measured figures: benchmarks.md
+      - The papers' models: papers.md
+      - Architecture: architecture.md
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            docstring_section_style: list
+            heading_level: 3
+            inherited_members: true
+            filters: ["!^_"]
+            show_bases: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
