@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from ..._certificate import Certificate
@@ -74,6 +74,8 @@ def _folds(pair: TwoClasses, held_out: Floats) -> Iterator[TwoClasses]:
 
 def _logistic_line(scores: Floats, signs: Floats, weight: Floats) -> tuple[float, float]:
     """Platt's targets stop short of 0 and 1, which keeps the slope finite on separable scores."""
+    if (signs == signs[0]).all():  # The other class has no weight.
+        return 0.0, float(signs[0] * logit(1 - _LEAST_PROBABILITY))
     weight = weight / min(weight.mean(), 1.0)
     positives, negatives = weight[signs > 0].sum(), weight[signs < 0].sum()
     target = np.where(signs > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))

@@ -46,8 +46,9 @@ class DenseGram(Gram):
         """Single precision. It is charged its worst case: rows are left unchecked on its word."""
         if self._kernel.name != "rbf" or self.dtype != DOUBLE:
             return None
+        rounding = _SINGLE_ERROR * math.sqrt(max(len(self._centre) / 100, 1.0))
         for form, growth in (tiles.EXPANDED, self._spread), (tiles.DISTANCE, self._spread**0.5):
-            error = _SINGLE_ERROR * (1 + growth)
+            error = rounding * (1 + growth)
             if error.max() <= _SINGLE_ACCURACY:
                 single = copy.copy(self)
                 single.error = error

@@ -165,6 +165,19 @@ class TwoClasses:
         gap = relative_gap(objective, bound, abs(objective))
         return Certificate(status, objective, bound, gap, scope, solver)
 
+    def _at_best_intercept(self, point: Measures, residual: Floats) -> Measures:
+        """Away from the optimum the free rows disagree, so take the intercept of least loss."""
+        if self.hard:
+            intercept = (residual[self.signs > 0].max() + residual[self.signs < 0].min()) / 2
+        else:
+            order = np.argsort(residual)
+            at = np.searchsorted(np.cumsum(self.cost[order]), self.cost @ (self.signs > 0))
+            intercept = residual[order[min(int(at), len(order) - 1)]]
+        hinges = self.signs * (residual - intercept)
+        loss = self.C * float(self.cost @ np.maximum(hinges, 0.0))
+        least_margin = 1 - float(hinges.max())
+        return point._replace(intercept=float(intercept), loss=loss, least_margin=least_margin)
+
     def judged(
         self,
         gram: Gram,
@@ -188,6 +201,8 @@ class TwoClasses:
         status: Status = "inaccurate" if is_finished(stopped) else stopped
         if point.noise <= tol and point.violation <= tol:
             status = "optimal" if convex else "feasible"
+        else:
+            point = self._at_best_intercept(point, residual)
         squared_norm = max(point.squared_norm, 0.0) if convex else point.squared_norm
         bound = point.alpha_sum - squared_norm / 2 - point.noise * point.alpha_norm
         certificate = self.certificate(

@@ -22,7 +22,7 @@ def solve_primal(X: Matrix, problem: TwoClasses, settings: Settings) -> DualFit:
         result = separate(X, y, settings.budget, tol=gap, max_iter=max_iter)
         if result.separable is False:
             raise_overlap()
-        scale, solver, scope = 1.0, "interior point", None
+        scale, solver, scope = 1.0, "interior-point", None
     else:
         # That solver's objective is the mean loss plus alpha |w|^2 / 2: ours, divided by `scale`.
         scale = problem.C * float(problem.cost.sum())

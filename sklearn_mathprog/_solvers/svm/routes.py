@@ -130,7 +130,7 @@ def _by_interior_point(gram: Gram, problem: TwoClasses, settings: Settings) -> D
         problem.signs - K @ result.coef,
         tol=settings.tol,
         stopped="time_limit" if budget.expired() else stopped,
-        solver="interior point",
+        solver="interior-point",
         iterations=max(result.iterations, 1),
     )
 

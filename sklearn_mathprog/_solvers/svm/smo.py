@@ -12,11 +12,12 @@ from functools import partial
 import numpy as np
 
 from ..._certificate import Status
-from ..._programs.svm.dual import REACH, DualFit, TwoClasses
+from ..._programs.svm.dual import REACH, DualFit, TwoClasses, refuse_overlap
 from ..._programs.svm.gram import DOUBLE, Gram
 from ..._typing import Floats
 from .interior import BYTES_PER_VALUE, dense_effort
 from .level import LONGEST_MOVE, Level, Tally
+from .low_rank import solve_if_low_rank
 from .settings import Settings
 from .steps import list_doubtful
 
@@ -24,7 +25,8 @@ _LEVEL_GAIN = 0.01  # A shrunken problem is left at this share of the violation.
 _SHRINK_BELOW, _LEAST_TO_SHRINK = 0.8, 400
 _LEAST_FOR_SINGLE, _WORST_SINGLE_NOISE = 700, 0.05
 _LARGEST_DENSE, _DENSE_BLOCK = 3000, 1000
-_PASSES = 4
+_SLOW_STEPS_PER_ROW = 50
+_PASSES = 5
 _GRACE_SECONDS = 0.4
 _CARRY = 0.7
 
@@ -68,6 +70,10 @@ class _Run:
         self._largest_dense = min(max(in_memory, 128), _LARGEST_DENSE)
         self._began = settings.budget.elapsed()
         self._noise = 0.0
+        # SMO alone would take for ever to show that a hard margin is infeasible.
+        self._may_finish = settings.solver == "auto" or problem.hard
+        large = self._may_finish and len(problem.rows) > _DENSE_BLOCK
+        self._pause_at = _SLOW_STEPS_PER_ROW * len(problem.rows) if large else math.inf
         self._stopped: Status | None = None
 
     def solve(self) -> DualFit:
@@ -85,6 +91,9 @@ class _Run:
                 self._stopped = None
             if self._stopped or level.survey()[0] <= tol:
                 break
+            if tally.steps >= self._pause_at:
+                self._pause_at = math.inf
+                self._try_low_rank()
             gram, goal = self._gram, 0.9 * tol
         return problem.judged(
             self._gram,
@@ -92,7 +101,7 @@ class _Run:
             point.residual,
             tol=tol,
             stopped=self._stopped or "inaccurate",
-            solver="SMO + interior point" if tally.solved_densely else "SMO",
+            solver="SMO with interior-point finish" if tally.solved_densely else "SMO",
             iterations=max(tally.steps, 1),
             indefinite=tally.indefinite,
         )
@@ -122,6 +131,28 @@ class _Run:
             point.residual[stale] = signs[stale] - scores
             self._tally.effort += len(stale) * len(support) * self._gram.cost
 
+    def _try_low_rank(self) -> None:
+        problem, point = self._problem, self._point
+        if self._tally.indefinite:
+            return
+        found = solve_if_low_rank(self._gram, problem, self._settings)
+        if found is None:
+            return
+        coef, held_back = found
+        support = coef.nonzero()[0]
+        residual = problem.signs - self._gram.onto(problem.rows)(
+            problem.rows[support], coef[support]
+        )
+        measures = problem.measured(self._gram, coef, residual)
+        if problem.hard:
+            refuse_overlap(measures)
+        gained = coef @ (problem.signs + residual) > point.coef @ (problem.signs + point.residual)
+        if gained or held_back:
+            point.coef, point.residual, point.doubt[:] = coef, residual, 0.0
+            self._noise, self._tally.solved_densely = measures.noise, True
+        if held_back:
+            self._stopped = "time_limit" if self._settings.budget.expired() else "inaccurate"
+
     def _descend(self, level: Level, goal: float, give_up_at: float) -> None:
         """Bring a level's violation down to `goal`, or stop when the effort is `give_up_at`."""
         count, tally = len(level.rows), self._tally
@@ -135,6 +166,8 @@ class _Run:
             violation, playing = level.survey()
             goal = max(goal, self._noise)
             if not violation > goal or tally.effort >= give_up_at or self._must_stop(level):
+                return
+            if tally.steps >= self._pause_at:
                 return
             if tally.effort >= stalls_at:
                 if last_resort_used or level.gram.dtype != DOUBLE:
@@ -153,7 +186,7 @@ class _Run:
 
     def _relieve(self, level: Level, whole: bool, goal: float) -> bool:
         """The steps have stalled. Say whether a dense solve was allowed to help."""
-        allowed = self._settings.solver == "auto" and not self._tally.indefinite
+        allowed = self._may_finish and not self._tally.indefinite
         if allowed:
             size = len(level.rows) if whole else min(_DENSE_BLOCK, self._largest_dense)
             level.solve_densely(size, goal, lambda: self._must_stop(level))
