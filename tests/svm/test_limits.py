@@ -1,0 +1,144 @@
+"""Budgets, memory, threads, interrupts and export."""
+
+import itertools
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_mathprog import KernelSVM, _budget, _crew
+from sklearn_mathprog._solvers.svm.level import Level
+
+from ..support import scip_optimum
+from .support import assert_certified, audit, blobs
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def assert_honest(model, X, y, status):
+    primal, dual, _ = audit(model, X, y)
+    assert (model.certificate_.status, model.fit_status_) == (status, 1)
+    assert model.certificate_.objective == pytest.approx(primal)
+    assert model.certificate_.bound == pytest.approx(dual)
+
+
+@pytest.mark.parametrize("solver", ["auto", "interior-point", "osqp"])
+def test_max_iter(solver):
+    X, y = blobs(200)
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter") as caught:
+        model = KernelSVM(max_iter=2, solver=solver, C=100).fit(X, y)
+    assert len(caught) == 1 and model.n_iter_.tolist() == [2]
+    assert_honest(model, X, y, "iteration_limit")
+
+
+@pytest.mark.parametrize("ticks", [1, 25])
+def test_a_deadline_leaves_a_usable_model_and_a_true_certificate(monkeypatch, ticks):
+    X, y = blobs(3000, 3)
+    monkeypatch.setattr(_budget, "work_clock", itertools.count().__next__)
+    with pytest.warns(ConvergenceWarning, match="Raise time_limit"):
+        model = KernelSVM(C=1000, time_limit=ticks).fit(X, y)
+    assert_honest(model, X, y, "time_limit")
+    assert model.score(X, y) > 0.55
+
+
+def test_a_hard_margin_that_is_not_reached_names_the_limit():
+    with pytest.raises(RuntimeError, match="Raise max_iter"):
+        KernelSVM(C=np.inf, gamma=3, max_iter=2).fit(*blobs(100))
+
+
+def test_progress_shows_a_rising_bound(monkeypatch, capsys):
+    X, y = blobs(2500, 3)
+    quiet = KernelSVM(C=100).fit(X, y)
+    assert not capsys.readouterr().out
+    monkeypatch.setattr(_budget, "work_clock", itertools.count().__next__)
+    model = KernelSVM(C=100, verbose=1).fit(X, y)
+    bounds = [float(line.split()[-4]) for line in capsys.readouterr().out.splitlines()]
+    assert len(bounds) > 3 and bounds[0] < bounds[-1]
+    assert np.diff(bounds).min() > -1e-4 * bounds[-1]
+    np.testing.assert_array_equal(model.dual_coef_, quiet.dual_coef_)
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(9000, 2), (2400, 6)])
+def test_the_number_of_threads_changes_nothing(monkeypatch, rows, classes):
+    X, y = blobs(rows, classes=classes, apart=2)
+    scores = []
+    for threads in (1, 3):
+        monkeypatch.setattr(_crew, "thread_count", lambda threads=threads: threads)
+        scores.append(KernelSVM().fit(X, y).decision_function(X))
+    np.testing.assert_array_equal(*scores)
+
+
+@pytest.mark.parametrize("classes", [2, 6])
+def test_an_interrupt_leaves_no_thread_and_no_fit(monkeypatch, classes):
+    X, y = blobs(2400, classes=classes)
+    survey, calls, threads = Level.survey, itertools.count(), threading.active_count()
+
+    def interrupted(level):
+        if next(calls) == 3:
+            raise KeyboardInterrupt
+        return survey(level)
+
+    monkeypatch.setattr(_crew, "thread_count", lambda: 3)
+    monkeypatch.setattr(Level, "survey", interrupted)
+    model = KernelSVM(C=100)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert threading.active_count() == threads and not hasattr(model, "support_")
+    assert model.fit(X, y).certificate_.status == "optimal"
+
+
+def test_memory_is_the_cache_and_a_few_copies_of_x():
+    X, y = blobs(30_000, 8, apart=1.2)
+    model = KernelSVM(cache_size=4).fit(X[:2000], y[:2000])
+    assert peak_bytes(lambda: model.fit(X, y).predict(X)) < 4 * 2**20 + 8 * X.nbytes
+
+
+def test_sparse_columns_are_not_made_dense():
+    X = sparse.random_array((300, 100_000), density=2e-4, random_state=0, format="csr")
+    y = np.arange(300) % 2
+    for kernel in ("rbf", "linear"):
+        model = KernelSVM(kernel=kernel).fit(X, y)
+        assert peak_bytes(lambda model=model: model.fit(X, y).predict(X)) < 20e6
+        assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("solver", ["osqp", "interior-point"])
+def test_a_kernel_matrix_that_is_too_large_is_refused_at_once(solver):
+    X, y = blobs(200_000, 2)
+    with pytest.raises(ValueError, match=r"GiB, above the limit.*solver='auto'"):
+        KernelSVM(solver=solver).fit(X, y)
+
+
+def test_the_factorisation_by_panels(monkeypatch):
+    monkeypatch.setattr("sklearn_mathprog._solvers.svm.interior._WHOLE_FACTOR", 10)
+    monkeypatch.setattr("sklearn_mathprog._solvers.svm.interior._PANEL", 32)
+    X, y = blobs(100)
+    assert_certified(KernelSVM(solver="interior-point").fit(X, y), X, y)
+
+
+@pytest.mark.parametrize(("C", "suffix"), [(2.0, "mps"), (np.inf, "lp")])
+def test_scip_finds_the_certified_value(tmp_path, C, suffix):
+    X, y = blobs(12, 6, apart=2)
+    weight = np.arange(12) % 3
+    model = KernelSVM(C=C, tol=1e-8)
+    program = model.formulate(X, y, weight)
+    assert not hasattr(model, "n_features_in_")
+    assert program.sense == "maximize"
+    assert program.names == tuple(f"alpha_{row}" for row in np.flatnonzero(weight))
+    optimum = scip_optimum(program, tmp_path / f"dual.{suffix}")
+    assert optimum == pytest.approx(model.fit(X, y, weight).certificate_.objective, rel=1e-4)
+
+
+def test_formulate_needs_two_classes():
+    with pytest.raises(ValueError, match="two classes"):
+        KernelSVM().formulate(*blobs(12, classes=3))
