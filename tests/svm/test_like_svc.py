@@ -16,10 +16,17 @@ from sklearn_mathprog import KernelSVM
 
 from .support import assert_certified, blobs, dense
 
-ATTRIBUTES = (
-    "support_ support_vectors_ n_support_ dual_coef_ intercept_ classes_ class_weight_ shape_fit_ "
-    "fit_status_"
-).split()
+ATTRIBUTES = [
+    "support_",
+    "support_vectors_",
+    "n_support_",
+    "dual_coef_",
+    "intercept_",
+    "classes_",
+    "class_weight_",
+    "shape_fit_",
+    "fit_status_",
+]
 
 
 def both(X, y, **parameters):
