@@ -81,7 +81,8 @@ class MisclassMinimizer(PlaneClassifierMixin, CertifiedEstimator):
     Attributes
     ----------
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        With more than two classes, the largest score wins.
+        With more than two classes, the largest score wins. A count does not fix the scale, so the
+        training margins (for two classes, the scores) are given a mean size of 1.
     intercept_ : ndarray of shape (1,) or (n_classes,)
     n_errors_ : float
         The weighted number of training rows that ``predict`` gets wrong.
@@ -176,10 +177,10 @@ class MisclassMinimizer(PlaneClassifierMixin, CertifiedEstimator):
         rows, problem = self._state(X, y, sample_weight)
         best = Incumbent(problem, budget)
         solver = self._solve(best)
-        self._require_recall(best)
+        self._require_recall(best, solver)
         widen(best)
         self.classes_ = rows.classes
-        self.coef_, self.intercept_ = best.plane
+        self.coef_, self.intercept_ = problem.normalised(best.plane)
         if not best.history:  # The start was optimal already, or time ran out.
             best.record(best.plane, best.merit)
         self.history_, self.n_iter_ = best.history, len(best.history)
@@ -276,16 +277,17 @@ class MisclassMinimizer(PlaneClassifierMixin, CertifiedEstimator):
             search(best, self.n_init, self.max_iter, rng)
         return prove(best, self.margin) if self.method == "exact" else self.method
 
-    def _require_recall(self, best: Incumbent) -> None:
+    def _require_recall(self, best: Incumbent, solver: str) -> None:
         if not best.merit.shortfall:
             return
-        if best.bound == np.inf:
+        if best.bound == np.inf and best.scope is None:
             raise InfeasibleError(
                 f"No plane within the other constraints meets min_recall={self.min_recall!r}."
             )
-        remedy = {"time_limit": "Raise time_limit", "iteration_limit": "Raise max_iter"}.get(
-            best.status,
-            "Lower margin" if self.method == "exact" else "Raise n_init, use method='exact'",
+        by_limit = {"time_limit": "Raise time_limit", "iteration_limit": "Raise max_iter"}
+        by_solver = {"highs": "Lower margin", "enumeration": "Transform ill-scaled columns"}
+        remedy = by_limit.get(best.status) or by_solver.get(
+            solver, "Raise n_init, use method='exact'"
         )
         raise RuntimeError(
             f"No plane was found that meets min_recall={self.min_recall!r}, and it is not proved "

@@ -12,6 +12,8 @@ from .._certificate import GAP_FLOOR
 from .._typing import Floats, Ints, Mask, Matrix
 from .scaling import Scaling
 
+_NEAR_TIE = 1e-12
+
 
 class Plane(NamedTuple):
     """One score for two classes, and otherwise a score for each class."""
@@ -182,6 +184,15 @@ class FewestErrors:
         lead = scores[own]
         scores[own] = -np.inf
         return lead - scores.max(axis=1)
+
+    def normalised(self, plane: Plane) -> Plane:
+        """The same predictions from margins of mean size 1."""
+        sizes = np.abs(self.margins(plane))
+        mean = np.average(sizes, weights=self.weight) or 1.0
+        if sizes.min() <= _NEAR_TIE * mean:  # Only a power of two is sure to keep that row's side.
+            mean = 2 ** np.round(np.log2(mean))
+        scaled = Plane(plane.coef / mean, plane.intercept / mean)
+        return scaled if self.merit(scaled) <= self.merit(plane) else plane
 
     def merit(self, plane: Plane) -> Merit:
         errors = np.bincount(self.y, self.cost * self.wrong(plane), self.n_classes)

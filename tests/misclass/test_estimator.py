@@ -91,7 +91,16 @@ def test_the_plane_has_the_widest_margin_on_its_right_rows():
     right = model.predict(X) == y
     widest = SVC(kernel="linear", C=1e6, tol=1e-6).fit((X / X.std(axis=0))[right], y[right])
     assert model.n_errors_ == 5
-    np.testing.assert_allclose(model.coef_ * X.std(axis=0), widest.coef_, rtol=1e-3)
+    least = np.abs(model.decision_function(X[right])).min()
+    np.testing.assert_allclose(model.coef_ * X.std(axis=0) / least, widest.coef_, rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_scores_have_a_mean_size_of_one(method):
+    X, y = noisy(60, 3)
+    weight = np.random.default_rng(0).integers(0, 4, len(y))
+    scores = fit(X * 1e4, y, weight, method=method, n_init=1).decision_function(X * 1e4)
+    assert np.average(np.abs(scores), weights=weight) == pytest.approx(1.0)
 
 
 @pytest.mark.parametrize("method", ["search", "exact"])

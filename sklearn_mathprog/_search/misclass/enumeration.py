@@ -29,11 +29,14 @@ class _Choice(NamedTuple):
 
 
 class _Flat(NamedTuple):
-    """The rows that cross a flat, in its coordinates, and how it lies in the flat above."""
+    """The rows that cross a flat, in its coordinates, and how it lies in the flat above.
+
+    Each row's entries are uncertain by its `noise`.
+    """
 
     rows: Floats
     numbers: Ints
-    noise: float
+    noise: Floats
     choices: list[_Choice]
     above: "tuple[_Flat, Floats] | None"
 
@@ -64,9 +67,9 @@ class Enumeration:
         system = self.system
         zero = ~system.rows.any(axis=1)
         start = _Choice(self.costs[zero & ~system.weak].sum(axis=0), ())
-        yield from self._visit(
-            _Flat(system.rows[~zero], np.flatnonzero(~zero), system.noise, [start], None), -1
-        )
+        numbers = np.flatnonzero(~zero)
+        noise = np.full(len(numbers), system.noise)
+        yield from self._visit(_Flat(system.rows[numbers], numbers, noise, [start], None), -1)
 
     def _visit(self, flat: _Flat, last: int) -> Iterator[float]:
         yield CALL_WORK + 20 * len(flat.rows)
@@ -94,7 +97,8 @@ class Enumeration:
         length = math.sqrt(flat.rows[pivot] @ flat.rows[pivot])
         axes = _axes(flat.rows[pivot] / length)
         turned = flat.rows @ axes
-        noise = flat.noise * (2 + 1 / length)
+        # A short pivot has an unsure direction, which moves a row by as much as it lies along it.
+        noise = 2 * flat.noise + flat.noise[pivot] / length * np.abs(turned[:, 0])
         inside = np.abs(turned[:, 1:]).max(axis=1) <= noise
         numbers, along = flat.numbers[inside], turned[inside, 0]
         costs = self.costs[numbers]
@@ -109,7 +113,8 @@ class Enumeration:
         tally, sides = flat.choices[-1]
         if self.ties and not any(sides):
             choices.append(_Choice(tally + ~self.system.weak[numbers] @ costs, (*sides, 0)))
-        return _Flat(turned[~inside, 1:], flat.numbers[~inside], noise, choices, (flat, axes))
+        across = ~inside
+        return _Flat(turned[across, 1:], flat.numbers[across], noise[across], choices, (flat, axes))
 
     def _promising(self, flat: _Flat, pivots: Ints) -> Ints:
         """The pivots of a three-dimensional flat whose sweep could beat the cutoff."""
@@ -122,7 +127,7 @@ class Enumeration:
             pivots,
             self.allowance - tallies.min(axis=0),
             self.cutoff - tallies[:, :2].sum(axis=1).min(),
-            max(1e-6, 1e3 * flat.noise),
+            max(1e-6, 1e3 * flat.noise.max()),
             np.empty((min(max(len(flat.rows) // 2, 8), 2048), 6)),
             np.empty(len(flat.rows), dtype=np.int64),
             keep,
@@ -163,7 +168,7 @@ def _undominated(choices: list[_Choice]) -> list[_Choice]:
     return kept
 
 
-def _sectors(rows: Floats, costs: Floats, weak: Mask, noise: float) -> tuple[Floats, Floats, Mask]:
+def _sectors(rows: Floats, costs: Floats, weak: Mask, noise: Floats) -> tuple[Floats, Floats, Mask]:
     """The angle of a line through the origin, its errors by class, and whether rows lie on it.
 
     The line at angle a has the normal ``(-sin a, cos a)``: the rows to its left hold.
@@ -178,7 +183,7 @@ def _sectors(rows: Floats, costs: Floats, weak: Mask, noise: float) -> tuple[Flo
     turns, folded = np.divmod(angles - origin, np.pi)
     order = np.argsort(folded)
     folded, costs, ahead = folded[order], costs[order], (turns[order] % 2 == 0)[:, None]
-    blur = noise / np.hypot(*rows[order].T)
+    blur = (noise / np.hypot(*rows.T))[order]
     firsts = np.flatnonzero(np.append(True, np.diff(folded) > blur[1:] + blur[:-1]))
     lasts = np.append(firsts[1:], len(folded)) - 1
 

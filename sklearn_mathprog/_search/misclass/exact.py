@@ -30,7 +30,8 @@ _FEW_ERRORS = 25
 
 _MOST_SUPPORTS = 200_000
 _MOST_COLUMNS = 200
-_MOST_NOISE = 1e-6  # Nearly dependent columns magnify rounding, and near ties count as ties.
+_MOST_BLUR = 3e-5
+_COST_RANGE = 1e10
 _SUPPORT_WORK = 4e5
 _QUICK_WORK = 1e9
 _RISING_SHARES = (0.25, 0.5, 0.7, 0.85, 0.93, 1.0)
@@ -145,8 +146,11 @@ class _Proof:
             return
         yield len(small.y)
         part = _slice(small, np.arange(len(columns)))
-        if part.system.noise > _MOST_NOISE:
-            self.best.scope = "planes whose margins stand out from the rounding of these columns"
+        if part.frame.blur(small.X) > _MOST_BLUR:
+            self.best.scope = (
+                "planes that rounding does not hide, on columns that are nearly constant, nearly "
+                "dependent or spread over many orders of magnitude"
+            )
         unavoidable = np.zeros(len(part.system.rows))
         unavoidable[: len(small.y)] = small.unavoidable[np.argsort(small.y, kind="stable")]
 
@@ -179,7 +183,8 @@ def _solve_milp(best: Incumbent, margin: float) -> str:
         return "search"
     widen(best)  # The wider its margin, the likelier the plane is a start within the restriction.
     status, bound = _restricted_bound(best, margin)
-    if status == "infeasible" or bound > best.merit.errors + best.problem.rounding:
+    is_beaten = not best.merit.shortfall and bound > best.merit.errors + best.problem.rounding
+    if status == "infeasible" or is_beaten:
         best.status = "feasible"  # The best plane is outside the restriction, if there is one.
         return "highs"
     best.status = "time_limit" if status == "time_limit" else "inaccurate"
@@ -196,12 +201,15 @@ def _restricted_bound(best: Incumbent, margin: float) -> tuple[str, float]:
     """Solve the MILP on standardised rows, offer its plane, and return its status and bound."""
     problem = best.problem
     Z, scaling = problem.standardised()
-    unit = float(np.median(problem.cost))
+    # HiGHS's tolerances are absolute, so it overlooks costs far below 1. Those that cannot be
+    # scaled up become 0, which keeps the bound valid.
+    cost = problem.cost * (problem.cost >= problem.cost.max() / _COST_RANGE)
+    unit = float(cost[cost > 0].min())
     center = (problem.scaling.center - scaling.center) / scaling.scale
     standard = replace(
         problem,
         X=Z,
-        cost=problem.cost / unit,
+        cost=cost / unit,
         allowance=problem.allowance / unit,
         scaling=Scaling(center, np.ones_like(center), scaling.varies),
     )
@@ -212,9 +220,10 @@ def _restricted_bound(best: Incumbent, margin: float) -> tuple[str, float]:
     if solution.x is None:
         return solution.status, bound
     plane, wrong = milp.decode(standard, solution.x)
-    claimed = float(problem.cost @ wrong)
+    claimed = float(cost @ wrong)
     _realise(best, Plane(*scaling.to_user(*plane)), claimed)
     if claimed < best.cutoff:  # A big-M row can leak more than the margin.
         repaired, _ = widest_plane(problem, ~wrong, plane.columns, best.budget.quiet())
         best.offer(repaired, "proof")
-    return solution.status, claimed if solution.status == "optimal" else bound
+    closed = claimed / unit - solution.bound <= 1e-5 + 1e-13 * claimed / unit
+    return solution.status, claimed if solution.status == "optimal" and closed else bound

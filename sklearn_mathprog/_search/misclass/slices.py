@@ -47,9 +47,15 @@ class Slice:
 
     @classmethod
     def of(
-        cls, problem: FewestErrors, plane: Plane, columns: Ints, side: Mask, most_rows: float
+        cls,
+        problem: FewestErrors,
+        plane: Plane,
+        columns: Ints,
+        side: Mask,
+        most_rows: float,
+        wide: bool = False,
     ) -> "Slice":
-        """`side` marks the classes on the positive side of the boundary."""
+        """`side` marks the classes on the positive side of the boundary. `wide` is the frame's."""
         moving = side[-problem.n_scores :]
         start, rest = _split(problem, plane, columns, moving)
         rows, _, allowance = contested(problem, plane.scores(problem.X), side, most_rows)
@@ -62,7 +68,7 @@ class Slice:
         if is_band := len(rows) == most_rows:
             # A band is flat, so its frame comes from the first rows, which are a random sample.
             sample = _features(problem, np.arange(_FRAME_ROWS), columns, rest, side)
-        frame = Frame.of(sample, walls, problem.fit_intercept)
+        frame = Frame.of(sample, walls, problem.fit_intercept, wide)
         y = problem.y[rows]
         system = System(
             rows=frame.rows(features, np.where(side[y], 1.0, -1.0), walls),
@@ -110,7 +116,8 @@ def walk_slice(
 ) -> tuple[Plane, float]:
     """The plane after a walk of at most about `work`, and the work done. It can be worse."""
     setup = 4e6 + 4 * problem.X.size * problem.n_scores + 400 * len(problem.y) * problem.n_classes
-    part = Slice.of(problem, plane, columns, side, BAND_ROWS)
+    # Far values may be outliers, or a code such as 1e9 for "missing". No one frame suits both.
+    part = Slice.of(problem, plane, columns, side, BAND_ROWS, wide=rng.random() < 0.5)
     n_rows, rank = part.system.rows.shape
     setup += 8 * n_rows * rank * (rank + 60)
     if rank == 0 or not part.system.starts[-1]:

@@ -7,6 +7,8 @@ import numpy as np
 from ..._typing import Floats, Ints, Mask
 
 _EPS = np.finfo(float).eps
+_COARSE = 1e-4
+_FAR = 300
 
 
 @dataclass(frozen=True)
@@ -40,33 +42,52 @@ class Frame:
     """
 
     center: Floats
+    scale: Floats
     basis: Floats
     inverse: Floats
     noise: float
 
     @classmethod
-    def of(cls, features: Floats, walls: Floats, intercept: bool) -> "Frame":
-        """With an `intercept`, the last feature is 1. Walls are signed unit vectors."""
-        middle = len(features) // 2
-        center = np.sort(features, axis=0)[middle] * intercept
+    def of(cls, features: Floats, walls: Floats, intercept: bool, wide: bool = False) -> "Frame":
+        """With an `intercept`, the last feature is 1. Walls are signed unit vectors.
+
+        A `wide` frame scales a column with far values by those, and so squeezes the others.
+        """
+        center = np.sort(features, axis=0)[len(features) // 2] * intercept
         center[-1] = 0.0
-        sizes = np.sort(np.abs(features - center), axis=0)
-        typical = (np.count_nonzero(sizes == 0, axis=0) + len(sizes) - 1) // 2 + 1
-        scale = sizes[np.minimum(typical, len(sizes) - 1), np.arange(len(center))]
-        scale[scale == 0] = 1.0
-        rows = np.vstack([unit_rows((features - center) / scale), walls])
-        _, values, directions = np.linalg.svd(np.linalg.qr(rows, mode="r"), full_matrices=False)
         # Whole numbers are taken as exact. Other values were rounded at the size of the centre.
         rounded = (features != np.round(features)).any(axis=0) | (np.abs(center) > 2**53)
-        noise = 4 * _EPS * (1 + np.max(rounded * np.abs(center) / scale))
+        rounding = 4 * _EPS * rounded * np.abs(center)
+        offsets = features - center
+        offsets[np.abs(offsets) <= rounding] = 0.0
+        scale = _scales(offsets, wide)
+        # To allow for coarse rounding in one column would blur all, so that one is taken as exact.
+        noise = 4 * _EPS + np.max(rounding / scale, where=rounding < _COARSE * scale, initial=0.0)
+        rows = np.vstack([unit_rows(offsets / scale), walls])
+        _, values, directions = np.linalg.svd(np.linalg.qr(rows, mode="r"), full_matrices=False)
         kept = values > max(1e-13, 4 * noise) * values[0]
         values, directions = values[kept], directions[kept]
         return cls(
             center,
+            scale,
             basis=directions.T / values / scale[:, None],
             inverse=values[:, None] * directions * scale,
             noise=noise * values[0] / values[-1] if kept.any() else noise,
         )
+
+    def blur(self, X: Floats) -> float:
+        """Rows this close may pass for equal, in spreads of the columns without their far gaps.
+
+        Far rows crowd together: the angle of two rows is their distance over both their lengths.
+        """
+        center, scale = self.center[: X.shape[1]], self.scale[: X.shape[1]]
+        lengths = np.sort(np.abs((X - center) / scale).max(axis=1)).clip(1.0, 1 / _EPS)
+        squeeze = 1.0
+        for values, size in zip(np.sort(X.T), scale, strict=True):
+            gaps = np.diff(values)
+            if len(gaps := gaps[gaps > 8 * _EPS * np.abs(values[1:])]):
+                squeeze = max(squeeze, size / max(np.median(gaps) * len(gaps), _EPS * size))
+        return float(self.noise * lengths[-2:].prod() * squeeze)
 
     def rows(self, features: Floats, sides: Floats, walls: Floats) -> Floats:
         signed = (features - self.center) * sides[:, None]
@@ -78,6 +99,15 @@ class Frame:
 
     def uncentered(self, coef: Floats) -> Floats:
         return np.append(coef[:-1], coef[-1] - coef @ self.center)
+
+
+def _scales(offsets: Floats, wide: bool) -> Floats:
+    """Each column's median size among those that are not 0, or if `wide` its largest far one."""
+    sizes = np.sort(np.abs(offsets), axis=0)
+    middle = (np.count_nonzero(sizes == 0, axis=0) + len(sizes) - 1) // 2 + 1
+    typical = sizes[np.minimum(middle, len(sizes) - 1), np.arange(sizes.shape[1])]
+    scale = np.where(wide & (sizes[-1] / _FAR > typical), sizes[-1], typical)
+    return np.where(scale > 0, scale, 1.0)
 
 
 def unit_rows(rows: Floats) -> Floats:
