@@ -36,7 +36,7 @@ def find_cells(
     """
     n_rows, rank = system.rows.shape
     marked = np.ones(n_rows, dtype=bool)
-    if rank > 2:
+    if 2 < rank <= _HOLDS:
         cones = _Cones(system, unavoidable, cutoff)
         # Where ties abound, halving gains nothing, so it ends once it has cost as much as it saves.
         left = 4 * SLICE_WORK + enumeration_work(n_rows, rank, not system.weak.any())
