@@ -68,7 +68,8 @@ def read_classes(y: Floats, weight: Floats, class_weight: Any) -> tuple[Floats, 
     A row of weight zero is as good as deleted, so a label that only such rows have is no class,
     and their position is -1. ``"balanced"`` gives every class the same total weight.
     """
-    labels, codes = np.unique(y, return_inverse=True)
+    labels = np.unique(y)
+    codes = np.searchsorted(labels, y)  # Far quicker than the inverse that `unique` can give.
     totals = np.bincount(codes, weight)
     present = totals > 0
     classes = labels[present]

@@ -97,7 +97,9 @@ class PlaneDesign:
         return weight @ self._squares
 
     def row_squares(self, weight: Floats) -> Floats:
-        return self._squares @ weight
+        if self.is_sparse:
+            return self._squares @ weight
+        return np.concatenate([block * block @ weight for block in self._blocks()])
 
     def take(self, rows: Ints) -> "PlaneDesign":
         return PlaneDesign(self.matrix[rows])
@@ -107,6 +109,10 @@ class PlaneDesign:
 
     def explicit(self) -> Matrix:
         return self.matrix
+
+    def _blocks(self) -> Iterator[Floats]:
+        step = max(BLOCK_CELLS // self.shape[1], 1)
+        return (self.matrix[rows] for rows in spans(max(self.shape[0], 1), step))
 
     @cached_property
     def _squares(self) -> Matrix:

@@ -58,7 +58,12 @@ class StreamedDesign:
         return self._whole().column_squares(weight)
 
     def row_squares(self, weight: Floats) -> Floats:
-        return self._whole().row_squares(weight)
+        scaled = self._factor * np.sqrt(weight[: len(self._factor)])
+        sums = np.empty(self.shape[0])
+        parallel_map(
+            lambda rows: _squares(self._X[rows], self._center, scaled, sums[rows]), self._tasks
+        )
+        return sums + weight[-1] * self._has_intercept
 
     def take(self, rows: Ints) -> PlaneDesign:
         return PlaneDesign(self._rows(rows, np.ones(len(rows))))
@@ -85,6 +90,16 @@ def _scores(X: Floats, center: Floats, coef: Floats, intercept: float, values: F
         for j in range(X.shape[1]):
             total += (X[i, j] - center[j]) * coef[j]
         values[i] = total + intercept
+
+
+@jit_reordered
+def _squares(X: Floats, center: Floats, factor: Floats, sums: Floats) -> None:
+    for i in range(X.shape[0]):
+        total = 0.0
+        for j in range(X.shape[1]):
+            value = (X[i, j] - center[j]) * factor[j]
+            total += value * value
+        sums[i] = total
 
 
 @jit_reordered

@@ -20,6 +20,7 @@ from .outcome import OutOfTime
 from .systems import Factor, System, is_iterative
 
 _CORRECTORS = 2
+_TRUSTED_LENGTH = 0.4
 _STALLED_STEPS = 8
 
 
@@ -50,6 +51,7 @@ class CentralPath:
         self._correctors = 0 if is_iterative(self.problem) else _CORRECTORS
         self._lines = terms.lines(theta)
         self.u, self._s, self._z = self._centred(terms.target - self._lines[terms.line])
+        self._absorb_imbalance()
         self._previous = self._s, self._z
         self._infeasibility, self._short_steps = 1.0, 0
         self._factored: tuple[Floats, System] | None = None
@@ -72,6 +74,17 @@ class CentralPath:
         u = np.where(from_low, terms.low + s[0], np.where(finite[1], terms.high - s[1], 0.0))
         return u, s, finite * mu / s
 
+    def _absorb_imbalance(self) -> None:
+        """Let each bound take up the force that presses its coordinate against it."""
+        terms = self.terms
+        at = np.flatnonzero((terms.line >= terms.n_dual) & (self._finite.sum(axis=0) == 1))
+        if len(at):
+            force = terms.imbalance(self.theta, self.u)[terms.line[at] - terms.n_dual]
+            extra = np.maximum(-self._sign[:, at] * force, 0.0)
+            self._z[:, at] *= self._s[:, at] / (self._s[:, at] + extra)
+            self._s[:, at] += extra
+            self.u[at] += extra[0] - extra[1]
+
     @property
     def stalled(self) -> bool:
         return self._short_steps >= _STALLED_STEPS
@@ -84,7 +97,9 @@ class CentralPath:
         dual, primal = affine.lengths()
         reached = float(np.vdot(s + dual * affine.s, z + primal * affine.z)) / self._n_ends
         centring = (reached / mu) ** 3 if mu else 0.0
-        step = self._corrected(toward, centring * mu, affine.s * affine.z)
+        # After a very short step, the full second-order term would throw the iterate far out.
+        trust = min(min(dual, primal) / _TRUSTED_LENGTH, 1.0)
+        step = self._corrected(toward, centring * mu, trust * affine.s * affine.z)
         dual, primal = step.lengths(min(max(0.95, 1 - centring), 0.9999))
 
         self._previous = s, z

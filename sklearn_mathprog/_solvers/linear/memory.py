@@ -8,11 +8,12 @@ from ..._typing import Floats, Mask
 
 
 class Memory:
-    """The last residuals and Gram matrix of problems that share a design, target and weights."""
+    """The last residuals, Gram matrix and row lengths of problems with the same rows."""
 
     def __init__(self) -> None:
         self._residual: tuple[Problem, Floats, Floats] | None = None
         self._gram: tuple[Problem, Mask, Floats] | None = None
+        self._reach: tuple[Problem, Floats] | None = None
 
     def keep(self, problem: Problem, theta: Floats, residual: Floats) -> None:
         self._residual = problem, theta, residual
@@ -23,6 +24,16 @@ class Memory:
             if _same_rows(problem, known) and (theta == point).all():
                 return residual
         return problem.residual(theta)
+
+    def reach(self, problem: Problem) -> Floats:
+        """Each row's squared length over the mean: how far an error in theta moves it.
+
+        Rows on a rare dummy column are long, since the columns are standardised.
+        """
+        if self._reach is None or not _same_rows(problem, self._reach[0]):
+            squares = problem.design.row_squares(np.ones(problem.size))
+            self._reach = problem, np.maximum(squares / (squares.mean() or 1.0), 0.5)
+        return self._reach[1]
 
     def gram(self, problem: Problem, rows: Mask, pause: Pause) -> Floats:
         """The weighted Gram matrix of these rows, updated by the rows that changed."""

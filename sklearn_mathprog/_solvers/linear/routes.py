@@ -12,12 +12,13 @@ from .general import by_highs, by_osqp, suits_simplex
 from .interior import interior_point
 from .memory import Memory
 from .newton import finite_newton, suits_newton
-from .outcome import Limits, Outcome
+from .outcome import Limits, Outcome, Solver
 from .row_screening import has_spare_rows, screen_rows, solve_near
 from .systems import FACTOR_SIZE
 
 # Newton's method needs a handful of steps, unless hardly any row is left outside the tube.
 _NEWTON_PATIENCE = 40
+_TALL_PATIENCE = 9
 
 
 class Route:
@@ -60,11 +61,16 @@ class Route:
         return solve_near(problem, limits, start, count, self._on_few_rows, Memory())
 
     def _on_all_columns(self, problem: Problem, limits: Limits, start: Floats | None) -> Outcome:
-        if has_spare_rows(problem):
-            residual = None if start is None else self.memory.residual(problem, start)
-            if not _most_rows_count(problem, residual):
-                return screen_rows(problem, limits, start, self._on_few_rows, self.memory)
-        return self._on_all_rows(problem, limits, start, self.memory)
+        if not has_spare_rows(problem):
+            return self._on_all_rows(problem, limits, start, self.memory)
+        if not _most_rows_count(problem, start, self.memory):
+            return self._screened(problem, limits, start)
+        if not self._takes_newton(problem):
+            return self._interior(problem, limits, start)
+        return self._newton(problem, limits, start, self.memory, _TALL_PATIENCE, self._screened)
+
+    def _screened(self, problem: Problem, limits: Limits, start: Floats | None) -> Outcome:
+        return screen_rows(problem, limits, start, self._on_few_rows, self.memory)
 
     def _on_few_rows(self, problem: Problem, limits: Limits, start: Floats | None) -> Outcome:
         return self._on_all_rows(problem, limits, start, Memory())
@@ -72,28 +78,47 @@ class Route:
     def _on_all_rows(
         self, problem: Problem, limits: Limits, start: Floats | None, memory: Memory
     ) -> Outcome:
-        if self._solver == "interior-point" or not suits_newton(problem):
-            self._used["interior-point"] = None
-            return interior_point(problem, limits, start)
+        if not self._takes_newton(problem):
+            return self._interior(problem, limits, start)
+        return self._newton(problem, limits, start, memory, _NEWTON_PATIENCE, self._afresh)
+
+    def _takes_newton(self, problem: Problem) -> bool:
+        return self._solver != "interior-point" and suits_newton(problem)
+
+    def _interior(self, problem: Problem, limits: Limits, start: Floats | None) -> Outcome:
+        self._used["interior-point"] = None
+        return interior_point(problem, limits, start)
+
+    def _afresh(self, problem: Problem, limits: Limits, _: Floats | None) -> Outcome:
+        return self._interior(problem, limits, None)
+
+    def _newton(
+        self,
+        problem: Problem,
+        limits: Limits,
+        start: Floats | None,
+        memory: Memory,
+        patience: int,
+        successor: Solver,
+    ) -> Outcome:
+        """Newton's method, and the `successor` if that has not ended after `patience` steps."""
         self._used["newton"] = None
-        patient = replace(limits, max_iter=min(limits.max_iter, _NEWTON_PATIENCE))
+        patient = replace(limits, max_iter=min(limits.max_iter, patience))
         first = finite_newton(
             problem, patient, problem.origin() if start is None else start, memory
         )
         if first.status in ("optimal", "time_limit") or first.iterations == limits.max_iter:
             return first
-        self._used["interior-point"] = None
-        second = interior_point(
-            problem, replace(limits, max_iter=limits.max_iter - first.iterations)
-        )
+        rest = replace(limits, max_iter=limits.max_iter - first.iterations)
+        second = successor(problem, rest, first.theta)
         best = second if second.status == "optimal" else first.best_with(second)
         return best.ended(second.status, first.iterations + second.iterations)
 
 
-def _most_rows_count(problem: Problem, residual: Floats | None) -> bool:
+def _most_rows_count(problem: Problem, start: Floats | None, memory: Memory) -> bool:
     """Whether the squared loss is curved on too many rows to gain by leaving out the rest."""
     if problem.loss.kind != "squared":
         return False
-    if residual is None or problem.design.n_entries < 10**6:
+    if start is None or problem.design.n_entries < 10**6:
         return True
-    return bool(np.mean(np.abs(residual[::17]) > problem.loss.tau) > 0.1)
+    return bool(np.mean(np.abs(memory.residual(problem, start)[::17]) > problem.loss.tau) > 0.1)

@@ -15,7 +15,7 @@ from ..._programs.linear.standard import Loss, Problem
 from ..._typing import Floats, Mask
 from .memory import Memory
 from .outcome import Limits, Outcome, Solver
-from .smoothing import least_of, sample_solution, smoothed_descent
+from .smoothing import drawn_in, least_of, sample_solution, smoothed_descent
 from .systems import FACTOR_SIZE
 
 _LEAST_ROWS = 3000
@@ -36,12 +36,13 @@ def screen_rows(
 ) -> Outcome:
     count, iterations = deciding_rows(problem), 0
     if start is None and problem.loss.kind == "linear":
-        sample = sample_solution(problem, limits, 2 * count // 3)
+        sample = sample_solution(problem, limits, memory.reach(problem), 2 * count // 3)
         start, iterations = sample.theta, sample.iterations
     guess = problem.origin() if start is None else start
     if problem.loss.kind == "linear":
-        residual = memory.residual(problem, guess)
-        guess, residual = smoothed_descent(problem, limits, guess, residual, count)
+        residual, reach = memory.residual(problem, guess), np.sqrt(memory.reach(problem))
+        guess, residual = drawn_in(problem, guess, residual)
+        guess, residual = smoothed_descent(problem, limits, guess, residual, reach, count)
         guess = guess.clip(problem.lower, problem.upper)
         memory.keep(problem, guess, residual)
     outcome = solve_near(problem, limits, guess, count, solver, memory)
@@ -56,6 +57,8 @@ def solve_near(
     no_dual = np.zeros(problem.n_rows + len(problem.side))
     best = Outcome(guess, no_dual, problem.objective(guess, residual), 0.0)
     slopes, distance = _slopes_and_distances(loss, residual)
+    reach = memory.reach(problem) if problem.size <= FACTOR_SIZE else 1.0
+    distance /= reach
     kept = distance <= max(least_of(distance, count), 0.0)
     if loss.kind == "linear" and problem.size <= FACTOR_SIZE:
         cost = loss.high - loss.low
@@ -81,7 +84,7 @@ def solve_near(
             kept |= distance <= least_of(distance, count)
         else:
             # Rows near a kink at the new point are the likeliest to cross next.
-            nearness = _slopes_and_distances(loss, residual)[1]
+            nearness = _slopes_and_distances(loss, residual)[1] / reach
             kept |= (error > 0) | (nearness <= least_of(nearness, count / 2))
             guess = outcome.theta
     whole = solver(problem, limits, None if loss.kind == "linear" else guess)
@@ -99,8 +102,8 @@ def _unlike(problem: Problem, kept: Mask, count: int) -> Mask:
     gram = problem.design.gram(np.ones(len(rows)), lambda: None, rows)
     upper = linalg.cholesky(gram + (1e-9 * gram.trace() + 1e-9) * np.eye(len(gram)))
     probe = np.where(np.arange(len(gram)) % 3, 1.0, -1.0) * (1.5 + np.cos(np.arange(len(gram))) / 2)
-    reach = np.abs(problem.design.apply(linalg.solve_triangular(upper, probe)))
-    return reach >= max(-least_of(-reach, count), 3.0)
+    size = np.abs(problem.design.apply(linalg.solve_triangular(upper, probe)))
+    return size >= max(-least_of(-size, count), 3.0)
 
 
 def _slopes_and_distances(loss: Loss, residual: Floats) -> tuple[Floats, Floats]:
