@@ -58,6 +58,8 @@ def _dense_moments(X: Floats, share: Floats, centered: bool) -> tuple[Floats, Fl
     size[size < np.finfo(float).tiny] = 1.0
     mean, unused, squares = np.zeros((3, X.shape[1]))
     _add_offsets(X, share, center, 1 / size, mean, unused, squares)  # Scaled: squares can overflow.
+    if centered:
+        center += size * mean  # The rounding of the first pass, which grows with the rows.
     return center, size * np.sqrt(squares)
 
 

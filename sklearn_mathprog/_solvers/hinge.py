@@ -161,7 +161,7 @@ def _least_hinge(
     prior = model.prior
     allowed = least_allowed(prior, limits.budget)
     if not prior.is_penalised and not prior.is_restricted:
-        frame = frame.whitened()
+        frame = frame.independent()
     problem = _standard_form(model, frame)
     route = Route(solver)
     outcome = route.solve(problem, limits)

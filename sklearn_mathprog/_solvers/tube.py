@@ -45,7 +45,7 @@ class TubeSolver:
         penalty = max(prior.l1 * self._unit, np.sqrt(prior.ridge * self._loss_unit) * self._unit)
         self._plain = Frame.of(model.X, share, model.fit_intercept, penalty / self._loss_unit)
         free = not (prior.is_penalised or prior.is_restricted)
-        self._frame = self._plain.whitened() if free else self._plain
+        self._frame = self._plain.independent() if free else self._plain
         self._problem = self._standard_form(self._frame)
         allowed = least_allowed(prior, limits.budget)
         self._allowed = self._problem.origin()

@@ -47,6 +47,36 @@ def test_a_rare_class_and_rare_dummies_among_many_rows():
     assert ours.objective == pytest.approx(theirs.objective, rel=1e-8)
 
 
+def redundant(n_rows):
+    """A mix of other columns, a full set of dummies with a rare level, and a shifted copy."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 44))
+    level = np.where(np.arange(n_rows) < 3, 3, rng.integers(3, size=n_rows))
+    return np.c_[X, X[:, :5] @ rng.normal(size=5), np.eye(4)[level], 1e6 + X[:, 7]], rng
+
+
+def test_dependent_columns_among_many_rows_get_the_least_norm():
+    X, rng = redundant(8000)
+    y = X[:, 0] + X[:, 46] + rng.normal(size=len(X))
+    least = np.linalg.lstsq((X - X.mean(axis=0)) / X.std(axis=0), y, rcond=1e-8)[0]
+    coef = TolerantRegressor(tau=0).fit(X, y).coef_
+    np.testing.assert_allclose(coef * X.std(axis=0), least, atol=1e-8)
+    full, reduced = (
+        RobustLPClassifier().fit(part, y > 0).certificate_.objective
+        for part in (X, np.delete(X, [44, 45, 49], axis=1))
+    )
+    assert full == pytest.approx(reduced, rel=1e-9)
+
+
+@pytest.mark.parametrize("size", [1.0, 1e-5])
+def test_a_dependency_that_one_row_breaks_is_none(size):
+    X, rng = redundant(8000)
+    y = X[:, 0] + rng.normal(size=len(X))
+    X[5, 44] += size
+    y[5] = 10
+    assert TolerantRegressor(tau=0).fit(X, y).predict(X[5:6]) == pytest.approx(10, rel=1e-5)
+
+
 def test_a_screened_path_equals_single_fits():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60_000, 20))
@@ -58,9 +88,8 @@ def test_a_screened_path_equals_single_fits():
 
 @pytest.mark.parametrize("model", [RobustLPClassifier(), TolerantRegressor()], ids=repr)
 def test_tall_data_is_copied_once(model):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(100_000, 50))
-    X[:, 0] = 1.7e9 + 1e6 * X[:, 0]
+    X, rng = redundant(100_000)
+    X[:, 9] = 1.7e9 + 1e6 * X[:, 9]
     y = 1.0 * (X[:, 1] + rng.normal(size=len(X)) > 0)
     model.fit(X[:50_000], y[:50_000])  # Compiling allocates too.
     assert peak_bytes(lambda: model.fit(X, y)) < 2 * X.nbytes

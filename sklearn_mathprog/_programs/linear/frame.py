@@ -7,19 +7,20 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ..._limits import check_memory
-from ..._typing import Floats, Matrix
+from ..._typing import Floats, Ints, Matrix
 from ..scaling import Scaling
 from .designs import Design, PlaneDesign, spans
 from .models import Prior
 from .standard import Loss, Problem, SideRows
 from .streamed import StreamedDesign
 
-RANK_TOLERANCE = 1e-14
+RANK_TOLERANCE = 1e-13
 """A combination of columns that is below this share of their uncentred size counts as zero."""
 
 _WELL_CONDITIONED = 1e-8  # The least eigenvalue of the correlation matrix that needs no new basis.
 _BASIS_WIDTH = 1200
 _STREAMED_CELLS = 2**21
+_SAMPLE_BLOCKS = 2
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Frame:
     """The features ``(X - center) * factor @ basis``, and then a column of ones for an intercept.
 
     `spread` is each column's standard deviation, or its root mean square without an intercept.
-    `factor` is 0 for a constant column. A `basis` of None is the identity.
+    `factor` is 0 for a constant column, and for one that others make up. In that case `null` is an
+    orthonormal basis of the coefficients that change no score. A `basis` of None is the identity.
     """
 
     X: Matrix
@@ -37,6 +39,7 @@ class Frame:
     scale: Floats
     factor: Floats
     basis: Floats | None = None
+    null: Floats | None = None
 
     @classmethod
     def of(
@@ -79,55 +82,100 @@ class Frame:
             return StreamedDesign(self.X, self.center, self.factor, self.fit_intercept)
         return PlaneDesign(self.matrix)
 
-    def whitened(self) -> "Frame":
-        """With an orthonormal basis of the columns, where they are dependent or nearly so.
+    def independent(self) -> "Frame":
+        """With well-conditioned features that span the same scores. It suits free coefficients.
 
-        The basis spans the coefficients of least norm. It suits only free coefficients.
+        They decode to the coefficients of least norm.
         """
-        n_rows, n_columns = self.X.shape
-        varies = self.factor > 0
+        n_rows, varies, blocks = self.X.shape[0], self.factor > 0, self._blocks()
         small, large = sorted((n_rows, int(varies.sum())))
         if sparse.issparse(self.X) or not 0 < small <= _BASIS_WIDTH:
             return self
         if n_rows == small:
             if small**2 * large > _BASIS_WIDTH**3:
                 return self
-            triangle = self._standardised(slice(None))[:, varies]
-        elif self._is_well_conditioned():
+            return self._whitened(self._standardised(slice(None))[:, varies])
+        if self._is_well_conditioned(blocks[:_SAMPLE_BLOCKS]):
             return self
-        else:
-            triangle = np.empty((0, small))
-            for rows in self._blocks():
-                stacked = np.vstack([triangle, self._standardised(rows)[:, varies]])
-                triangle = _triangle(stacked)
-        # A column's rounding error follows its size before centring.
-        size = np.hypot(1.0, self.center * self.factor)[varies]
-        _, values, vectors = linalg.svd(triangle / size, full_matrices=False, lapack_driver="gesvd")
-        present = values > RANK_TOLERANCE * max(np.sqrt(n_rows), values[0])
-        span, _ = np.linalg.qr(vectors[present].T * size[:, None])
+        if len(blocks) > _SAMPLE_BLOCKS:
+            if (reduced := self._without_dependent_columns()) is not None:
+                return reduced
+            if self._is_well_conditioned(blocks):
+                return self
+        triangle = np.empty((0, small))
+        for rows in blocks:
+            triangle = self._extended(triangle, rows)
+        return self._whitened(triangle)
+
+    def _whitened(self, triangle: Floats) -> "Frame":
+        """With an orthonormal basis, from any matrix with the features' Gram matrix."""
+        n_rows, n_columns = self.X.shape
+        present, _ = self._directions(triangle, n_rows)
+        span, _ = np.linalg.qr(present * self._sizes[:, None])
         square = _triangle(triangle @ span) / np.sqrt(n_rows)
         basis = np.zeros((n_columns, max(len(square), 1)))
-        basis[varies, : len(square)] = linalg.solve_triangular(square, span.T, trans="T").T
+        basis[self.factor > 0, : len(square)] = linalg.solve_triangular(square, span.T, trans="T").T
         return replace(self, basis=basis)
 
-    def _is_well_conditioned(self) -> bool:
+    def _without_dependent_columns(self) -> "Frame | None":
+        """Find exact dependencies on a few rows and confirm them on all, without a copy of X.
+
+        Rows that refute one join the few. None means that the rest is ill conditioned.
+        """
+        n_rows, varies, count = len(self.X), np.flatnonzero(self.factor), self._blocks()[0].stop
+        triangle, rows = np.empty((0, len(varies))), np.arange(count)
+        design = StreamedDesign(self.X, self.center, self.factor, has_intercept=False)
+        for attempt in range(1, 5):
+            triangle = self._extended(triangle, rows)
+            _, absent = self._directions(triangle, attempt * count)
+            if not absent.size:
+                return None
+            null = np.zeros((len(self.factor), absent.shape[1]))
+            null[varies] = absent / self._sizes[:, None]
+            mix = 1 / np.sqrt(np.arange(absent.shape[1]) + np.pi)
+            miss = np.abs(design.apply(null @ mix))
+            if np.linalg.norm(miss) <= RANK_TOLERANCE * np.sqrt(n_rows):
+                null[varies], _ = np.linalg.qr(null[varies])
+                factor = self.factor.copy()
+                factor[linalg.qr(null.T, mode="r", pivoting=True)[1][: len(mix)]] = 0.0
+                rest = triangle[:, factor[varies] > 0]
+                usable = _is_far_from_singular(rest.T @ rest, attempt * count)
+                return replace(self, factor=factor, null=null) if usable else None
+            rows = np.argpartition(miss, -count)[-count:]
+        return None
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        """Of the varying features before centring, which is what their rounding errors follow."""
+        return np.hypot(1.0, self.center * self.factor)[self.factor > 0]
+
+    def _directions(self, triangle: Floats, n_rows: int) -> tuple[Floats, Floats]:
+        """Singular vectors of the features over their sizes: above rounding, and within it."""
+        scaled = triangle / self._sizes
+        _, values, vectors = linalg.svd(scaled, full_matrices=False, lapack_driver="gesvd")
+        present = values > RANK_TOLERANCE * max(np.sqrt(n_rows), values[0])
+        return vectors[present].T, vectors[~present].T
+
+    def _extended(self, triangle: Floats, rows: slice | Ints) -> Floats:
+        return _triangle(np.vstack([triangle, self._standardised(rows)[:, self.factor > 0]]))
+
+    def _is_well_conditioned(self, blocks: list[slice]) -> bool:
         """Some rows settle it, since more rows only add to the Gram matrix."""
         varies = self.factor > 0
         gram = np.zeros((varies.sum(),) * 2)
-        for count, rows in enumerate(self._blocks(), 1):
+        for count, rows in enumerate(blocks, 1):
             block = self._standardised(rows)[:, varies]
             gram += block.T @ block
-            if count & (count - 1) == 0 or rows.stop == len(self.X):
-                floor = _WELL_CONDITIONED * np.maximum(gram.diagonal(), rows.stop)
-                if linalg.lapack.dpotrf(gram - np.diag(floor))[1] == 0:
-                    return True
+            is_due = count & (count - 1) == 0 or count == len(blocks)
+            if is_due and _is_far_from_singular(gram, rows.stop):
+                return True
         return False
 
     def _blocks(self) -> list[slice]:
         n_rows, n_columns = self.X.shape
         return list(spans(n_rows, max(2**16 // n_columns, min(2 * n_columns, 2000))))
 
-    def _standardised(self, rows: slice) -> Floats:
+    def _standardised(self, rows: slice | Ints) -> Floats:
         block = self.X[rows] - self.center
         block *= self.factor
         return block
@@ -188,6 +236,8 @@ class Frame:
         """The coefficients, with a row for each score, and the intercepts."""
         table = theta.reshape(-1, self.n_coefficients + self.fit_intercept)
         inner = table[:, : self.n_coefficients]
+        if self.null is not None:
+            inner = inner - inner @ self.null @ self.null.T
         step = target_unit / self.scale
         if self.basis is None:
             coef = (inner * step).clip(prior.lower, prior.upper)
@@ -200,9 +250,14 @@ class Frame:
         return coef + 0.0, target_unit * table[:, -1] - coef @ self.center
 
     def encode(self, coef: Floats, intercept: Floats, target_unit: float = 1.0) -> Floats:
-        """The inverse of `decode`, for a frame without a basis."""
+        """The inverse of `decode`, for a frame without `basis` and `null`."""
         columns = [coef * self.scale] + [intercept + coef @ self.center] * self.fit_intercept
         return np.column_stack(columns).ravel() / target_unit
+
+
+def _is_far_from_singular(gram: Floats, n_rows: int) -> bool:
+    floor = _WELL_CONDITIONED * np.maximum(gram.diagonal(), n_rows)
+    return bool(linalg.lapack.dpotrf(gram - np.diag(floor))[1] == 0)
 
 
 def _triangle(matrix: Floats) -> Floats:
