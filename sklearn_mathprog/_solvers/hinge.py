@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._budget import Budget
-from .._certificate import GAP_FLOOR, Status, certify
+from .._certificate import GAP_FLOOR, Status, certify, relative_gap
 from .._programs.linear.designs import ContestDesign, Design
 from .._programs.linear.frame import Frame
 from .._programs.linear.models import Constraints, HingeModel, Prior
@@ -115,6 +115,8 @@ def fit_hinge(
         objective, dual = model.objective(*plane), np.zeros_like(dual)
     elif not (prior.is_penalised or prior.is_restricted or np.any(model.offset)):
         plane, objective = _non_null(model, frame, plane, objective)
+    if relative_gap(objective, outcome.bound, model.baseline) > limits.tol and status == "optimal":
+        plane, objective = _off_the_margin(model, plane, objective)
     proved = certify(
         objective=objective,
         bound=outcome.bound,
@@ -272,6 +274,15 @@ def _non_null(
     tilted = np.outer(by_class, direction), -threshold * by_class + 0.0
     value = model.objective(*tilted)
     return (tilted, value) if value <= objective * (1 + 1e-10) else (plane, objective)
+
+
+def _off_the_margin(model: HingeModel, plane: Plane, objective: float) -> tuple[Plane, float]:
+    """Stretch slightly, where rounding in the user's units costs more than a tiny penalty does."""
+    for stretch in 1 + np.logspace(-13, -8, 11) if model.prior.is_cone else ():
+        longer = stretch * plane[0], stretch * plane[1]
+        if (value := model.objective(*longer)) < objective:
+            plane, objective = longer, value
+    return plane, objective
 
 
 def _first_without_loss(model: HingeModel, near: Plane, safe: Plane) -> Plane:

@@ -17,6 +17,7 @@ from .systems import Factor, affords_care, careful_system
 _FINISH_GAP = 1e-6
 _FALLBACK_GAP = 1e-10  # From here on an iterate may stand in for an active set that stays unclear.
 _LAST_GAP = 1e-15
+_FINISH_ATTEMPTS = 25
 _FARTHEST_START = 100.0
 
 
@@ -43,7 +44,7 @@ def _follow(
 ) -> Outcome:
     path = CentralPath(Terms.of(problem), best.theta)
     status: Status = "iteration_limit"
-    iteration = 0
+    iteration = attempts = 0
     try:
         with np.errstate(over="raise", invalid="raise", divide="raise", under="ignore"):
             while iteration < limits.max_iter:
@@ -61,13 +62,13 @@ def _follow(
                     exact = finish(path.terms, path.theta, path.u, *path.ends(), factor)
                     if exact.closes(problem, min(limits.tol, 1e-9)):
                         return exact.ended("optimal", iteration)
-                    best = best.best_with(exact)
+                    best, attempts = best.best_with(exact), attempts + 1
                 if gap <= _FALLBACK_GAP or path.stalled:
                     pinned, _ = snapped(path.terms, path.theta, ~np.logical_or(*path.ends()))
                     best = best.best_with(Outcome.at(problem, pinned, path.repaired_dual()))
                     if best.closes(problem, limits.tol):
                         return best.ended("optimal", iteration)
-                if gap <= _LAST_GAP or path.stalled:
+                if gap <= _LAST_GAP or path.stalled or attempts == _FINISH_ATTEMPTS:
                     status = "inaccurate"
                     break
                 if limits.budget.due():
