@@ -14,7 +14,7 @@ from .._programs.network_milp import NetworkMilp
 from .._programs.program import Program
 from .._programs.scaling import Scaling
 from .._search.network import bilinear, exact
-from .._search.network.anneal import anneal
+from .._search.network.anneal import Settings, anneal
 from .._search.network.output import Trained
 from .._search.network.tree import grow_tree
 from .._typing import Data, Floats
@@ -232,7 +232,8 @@ class LTUNetwork(
         if self.method == "bilinear":
             return bilinear.solve_bilinear(problem, n_units, self.max_iter, generator, budget)
         n_init = None if isinstance(self.n_init, str) else self.n_init
-        annealed = anneal(problem, n_units, self.tau, n_init, self.max_iter, generator, budget)
+        settings = Settings(n_units, self.tau, n_init, self.max_iter)
+        annealed = anneal(problem, settings, generator, budget, closely=self.method == "exact")
         if self.method == "anneal":
             return annealed
         return exact.solve_exactly(problem, n_units, self.margin, annealed.network, budget)

@@ -88,6 +88,11 @@ class NetworkProblem:
         return 1 if self.n_classes == 2 else self.n_classes
 
     @property
+    def n_copies(self) -> float:
+        """The rows that the weights stand for. Weights of a lower sum are taken as shares."""
+        return max(float(self.weight.sum()), len(self.y))
+
+    @property
     def class_shares(self) -> Floats:
         return np.bincount(self.y, self.share, self.n_classes)
 

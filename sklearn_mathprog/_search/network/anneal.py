@@ -1,6 +1,12 @@
-"""Train with sigmoid units, steepen them to steps, and refit the output by LP."""
+"""Train with sigmoid units, steepen them to steps, and refit the output by LP.
 
-from dataclasses import dataclass, field, replace
+How much regularisation pays differs widely between data sets. So shallow networks are trained at
+a few strengths, each without a fold of the rows. Those of the strength that predicts the held-out
+rows best then teach the network that steepens.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,131 +14,170 @@ import numpy as np
 from ..._budget import Budget
 from ..._programs.network import NetworkProblem
 from ..._typing import Floats
+from . import views
 from .descent import descend
-from .features import BLOCK_ROWS, Basis, Block, block_rows
+from .features import Basis, Block, block_rows
 from .output import Trained, check_size, complete
-from .smooth import SmoothNetworks, SmoothObjective, Stage
+from .schedule import STRENGTHS, StageName, Strength
+from .smooth import SmoothNetworks, SmoothObjective
 from .starts import cluster_start, random_start
 
-# The stages for this many rows. The first two choose among the starts.
-_USUAL_ROWS = 500
-_STAGES = (
-    Stage(unit_decay=2.4e-3, vote_decay=5e-3, noise=0.08, rounding=0.4),
-    Stage(unit_decay=8e-4, vote_decay=5e-3, noise=0.4, rounding=0.2),
-    Stage(unit_decay=8e-5, vote_decay=2e-3, noise=0.7, rounding=0.03),
-)
-_RACED_STAGES = 2
-_FEWEST_ROWS = 150
-
-_LEAST_SAMPLED_OF_A_CLASS = 50
-_MOST_STARTS = 8
-_WORK_FOR_STARTS = 4e6
+_FEWEST_ROWS_TO_HOLD_OUT = 40
+# A held-out loss above this share of the loss of zero scores means that nothing was learnt.
+_NOTHING_LEARNT = 0.95
+_WORK_FOR_STARTS = 2e7
 
 
-def schedule(problem: NetworkProblem) -> list[Stage]:
-    """The stages. More rows bear steeper units and less noise."""
-    scarcity = _USUAL_ROWS / max(problem.weight.sum(), len(problem.y), _FEWEST_ROWS)
-    return [
-        Stage(
-            stage.unit_decay * scarcity,
-            stage.vote_decay * scarcity,
-            stage.noise * min(scarcity, 2) ** 0.7,
-            stage.rounding,
-        )
-        for stage in _STAGES
-    ]
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's parameters. `n_init` is None for as many starts as are cheap."""
+
+    n_units: int
+    tau: float
+    n_init: int | None
+    max_iter: int
 
 
 def anneal(
     problem: NetworkProblem,
-    n_units: int,
-    tau: float,
-    n_init: int | None,
-    max_iter: int,
+    settings: Settings,
     generator: np.random.Generator,
     budget: Budget,
+    *,
+    closely: bool = False,
 ) -> Trained:
-    """Race the starts on a sample through the early stages, and finish the best on all rows."""
-    check_size(problem, n_units)
-    sample = _sample(problem)
-    basis = Basis.of(sample)
-    space = SmoothNetworks(
-        sample, basis, [Block(sample, np.arange(len(sample.y)), basis)], n_units, tau
-    )
-    trainer = _Trainer(max_iter, budget)
-    stages = list(enumerate(schedule(sample)))
-    runs = []
-    for start in range(n_init or _affordable_starts(sample, n_units)):
-        point = (random_start if start % 2 else cluster_start)(space, generator)
-        runs.append(trainer.train(space, _Run(start, point), stages[:_RACED_STAGES]))
-        if budget.expired():
-            break
-    # A run that the deadline cut short has the value of another stage.
-    best = min(runs[:-1] if budget.expired() and runs[1:] else runs, key=lambda run: run.value)
-    stages = stages[_RACED_STAGES:]
+    """A network that predicts well, or with `closely` one whose objective is low."""
+    check_size(problem, settings.n_units)
+    sample = views.sample(problem)
+    networks = SmoothNetworks(Basis.of(sample), settings.n_units, problem.n_classes, settings.tau)
+    annealer = _Annealer(networks, settings.max_iter, generator, budget)
+    n_init = settings.n_init or _affordable_starts(sample, settings.n_units)
+    choice = None
+    if not closely and sample.n_copies >= _FEWEST_ROWS_TO_HOLD_OUT:
+        choice = annealer.validated(sample, n_init)
+    strength, runs = choice or annealer.closest(sample, n_init * len(STRENGTHS))
     if sample is not problem:
-        blocks = [
-            Block(problem, rows, basis) for rows in block_rows(problem.X) if not budget.expired()
-        ]
-        space = replace(space, problem=problem, blocks=blocks)
-        stages = list(enumerate(schedule(problem)))[1:]
-    stepped = space.stepped(trainer.train(space, best, stages).point)
+        runs = [annealer.train(annealer.read(problem), _best(runs), strength, "shallow")]
+    stepped = networks.stepped(annealer.steepened(problem, strength, runs).point)
     network = complete(problem, stepped.planes, budget, otherwise=stepped)
-    steps = max((entry["steps"] for entry in trainer.history), default=0)
-    return Trained(network, trainer.history, steps)
+    steps = max((entry["steps"] for entry in annealer.history), default=0)
+    return Trained(network, annealer.history, steps)
 
 
 @dataclass(frozen=True)
 class _Run:
+    """Where a start has got to. `value` is infinite unless its last stage was finished."""
+
     start: int
     point: Floats
     value: float = np.inf
 
 
+def _best(runs: Iterable[_Run]) -> _Run:
+    return min(runs, key=lambda run: run.value)
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    """A problem, and its rows as the sigmoid stage reads them."""
+
+    problem: NetworkProblem
+    blocks: list[Block]
+
+
 @dataclass
-class _Trainer:
+class _Annealer:
+    networks: SmoothNetworks
     max_iter: int
+    generator: np.random.Generator
     budget: Budget
     history: list[dict[str, Any]] = field(default_factory=list)
 
-    def train(self, space: SmoothNetworks, run: _Run, stages: list[tuple[int, Stage]]) -> _Run:
-        for number, stage in stages:
+    def validated(self, problem: NetworkProblem, n_init: int) -> tuple[Strength, list[_Run]] | None:
+        """The strength of least held-out loss and its networks, or None if none learns a thing.
+
+        That is so in parity, where the rows say nothing about each other.
+        """
+        table: list[list[_Run]] = []
+        losses, held_share = np.zeros(len(STRENGTHS)), 0.0
+        for start in range(n_init):
+            parts = views.held_out(problem, start % views.FOLDS)
+            rest = views.without(problem, parts)
+            lesson = _Lesson(rest, [Block(rest, np.arange(len(rest.y)), self.networks.basis)])
+            first = self._begin(lesson, start)
+            runs = [self.train(lesson, first, strength, "shallow") for strength in STRENGTHS]
+            if self.budget.expired():
+                best = int(losses.argmin())
+                return STRENGTHS[best], [row[best] for row in table or [runs]]
+            table.append(runs)
+            cost = problem.share * parts
+            held_share += cost.sum()
+            for at, run in enumerate(runs):
+                loss = cost @ problem.losses(self.networks.scores(run.point, problem.X))
+                self.history[at - len(runs)]["held_out_loss"] = float(loss / (cost.sum() or 1.0))
+                losses[at] += loss
+        best = int(losses.argmin())
+        if losses[best] > _NOTHING_LEARNT * problem.baseline * held_share:
+            return None
+        return STRENGTHS[best], [row[best] for row in table]
+
+    def closest(self, problem: NetworkProblem, n_init: int) -> tuple[Strength, list[_Run]]:
+        """The best of the starts at the least strength. One that gets every row right ends it."""
+        lesson = _Lesson(problem, [Block(problem, np.arange(len(problem.y)), self.networks.basis)])
+        strength = STRENGTHS[-1]
+        runs: list[_Run] = []
+        for start in range(n_init):
+            run = self.train(lesson, self._begin(lesson, start), strength, "shallow")
+            run = self.train(lesson, run, strength, "steep")
+            stepped = self.networks.stepped(run.point)
+            if problem.losses(stepped.scores(stepped.planes.codes(problem.X))).max() < 1:
+                return strength, [run]
+            runs = [_best([*runs, run])]
             if self.budget.expired():
                 break
-            smooth = SmoothObjective(space, stage)
-            point, value, steps = descend(smooth, run.point, self.max_iter, self.budget)
-            run = _Run(run.start, point, value)
-            objective = space.problem.objective(space.stepped(point))
-            self.history.append(
-                {
-                    "start": run.start,
-                    "stage": number,
-                    "rows": len(space.problem.y),
-                    "steps": steps,
-                    "smooth_objective": float(value),
-                    "objective": objective,
-                }
-            )
-            self.budget.report(f"start {run.start}, stage {number}", objective)
-        return run
+        return strength, runs
 
+    def steepened(self, problem: NetworkProblem, strength: Strength, runs: list[_Run]) -> _Run:
+        """Steepen each network under the teaching of all, and take the best on to steps."""
+        if strength.trust < 1 and not self.budget.expired():
+            scores = sum(self.networks.scores(run.point, problem.X) for run in runs)
+            problem = views.taught(problem, np.divide(scores, len(runs)), strength.trust)
+        lesson = self.read(problem)
+        best = _best(self.train(lesson, run, strength, "steep") for run in runs)
+        return self.train(lesson, best, strength, "step")
 
-def _sample(problem: NetworkProblem) -> NetworkProblem:
-    """About a block of rows, in which every class keeps its share of the cost."""
-    n_rows = len(problem.y)
-    if n_rows <= BLOCK_ROWS:
-        return problem
-    parts = []
-    for label in range(problem.n_classes):
-        rows = np.flatnonzero(problem.y == label)  # In the order of a hash, so as good as shuffled.
-        parts.append(rows[: max(len(rows) * BLOCK_ROWS // n_rows, _LEAST_SAMPLED_OF_A_CLASS)])
-    rows = np.concatenate(parts)
-    y, share = problem.y[rows], problem.share[rows]
-    return problem.part(rows, share * problem.class_shares[y] / np.bincount(y, share)[y])
+    def read(self, problem: NetworkProblem) -> _Lesson:
+        """The rows in blocks. No stage runs after the deadline, so none are made then."""
+        in_time = (rows for rows in block_rows(problem.X) if not self.budget.expired())
+        return _Lesson(problem, [Block(problem, rows, self.networks.basis) for rows in in_time])
+
+    def train(self, lesson: _Lesson, run: _Run, strength: Strength, name: StageName) -> _Run:
+        if self.budget.expired():
+            return _Run(run.start, run.point)
+        problem = lesson.problem
+        stage = strength.stage(name, problem)
+        smooth = SmoothObjective(self.networks, lesson.blocks, stage, problem.alpha)
+        point, value, steps = descend(smooth, run.point, self.max_iter, self.budget)
+        self.history.append(
+            {
+                "stage": name,
+                "start": run.start,
+                "strength": strength.unit_decay,
+                "rows": len(problem.y),
+                "steps": steps,
+                "smooth_objective": float(value),
+            }
+        )
+        return _Run(run.start, point, np.inf if self.budget.expired() else value)
+
+    def _begin(self, lesson: _Lesson, start: int) -> _Run:
+        if start % 2:
+            return _Run(start, random_start(self.networks, self.generator))
+        return _Run(start, cluster_start(self.networks, lesson.blocks[0], self.generator))
 
 
 def _affordable_starts(sample: NetworkProblem, n_units: int) -> int:
     """As many as fit a fixed amount of work, counted in the multiplications of one step."""
     n_rows, n_features = sample.X.shape
     work = n_units * (sample.X.size + 10 * sample.n_classes * n_rows + 100 * n_features)
-    return int(np.clip(_WORK_FOR_STARTS * 5 // work, 1, _MOST_STARTS))
+    return int(np.clip(_WORK_FOR_STARTS // work, 1, views.FOLDS))

@@ -40,6 +40,7 @@ def descend(
         else:  # The curvature is not positive here, so the pairs describe some other place.
             pairs = 0
         point, value, gradient = trial, trial_value, trial_gradient
+        budget.report("sigmoid units", value)
     return point, value, steps
 
 

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._jit import jit_reordered
-from ..._programs.network import Network, NetworkProblem
+from ..._programs.network import Network
 from ..._threads import parallel_map
-from ..._typing import Floats, Ints
+from ..._typing import Floats, Ints, Matrix
 from .features import Basis, Block
 
 _TILE = 256
@@ -38,10 +38,9 @@ class Stage:
 class SmoothNetworks:
     """Networks as vectors: the units in `basis`, then each class's votes and bias."""
 
-    problem: NetworkProblem
     basis: Basis
-    blocks: list[Block]
     n_units: int
+    n_classes: int
     tau: float
 
     def split(self, point: Floats) -> tuple[Floats, Floats]:
@@ -51,20 +50,27 @@ class SmoothNetworks:
     def stepped(self, point: Floats) -> Network:
         """The network with steps for sigmoids, and codes of 0 and 1."""
         units, output = self.split(point)
-        if self.problem.n_classes == 2:
-            output = output[1:] - output[:1]
+        output = (output[1:] - output[:1] if self.n_classes == 2 else output) / (1 - self.tau)
         votes = output[:, :-1]
         return Network(self.basis.planes(units), 2 * votes, output[:, -1] - votes.sum(axis=1))
+
+    def scores(self, point: Floats, X: Matrix) -> Floats:
+        """The scores with sigmoids, scaled so that a margin of 1 costs nothing."""
+        network = self.stepped(point)
+        inputs = network.planes.inputs(X)
+        return network.scores((1 + inputs / np.sqrt(1 + inputs**2)) / 2)
 
 
 class SmoothObjective:
     """A stage's value and gradient at a point."""
 
-    def __init__(self, space: SmoothNetworks, stage: Stage) -> None:
-        self._space = space
+    def __init__(
+        self, space: SmoothNetworks, blocks: list[Block], stage: Stage, alpha: float
+    ) -> None:
+        self._space, self._blocks, self._alpha = space, blocks, alpha
         self._shape = np.array([1 - space.tau, stage.noise, stage.rounding], dtype=np.float32)
         self._decay = np.zeros(
-            space.n_units * len(space.basis.metric) + space.problem.n_classes * (space.n_units + 1)
+            space.n_units * len(space.basis.metric) + space.n_classes * (space.n_units + 1)
         )
         units, output = space.split(self._decay)
         units[:], output[:, :-1] = stage.unit_decay * space.basis.metric, stage.vote_decay
@@ -76,12 +82,12 @@ class SmoothObjective:
         units, output = space.split(point)
         unit_slopes, output_slopes = space.split(gradient)
         for loss, by_unit, by_output in parallel_map(
-            lambda block: self._loss(block, units, output), space.blocks
+            lambda block: self._loss(block, units, output), self._blocks
         ):
             value += loss
             unit_slopes += by_unit
             output_slopes += by_output
-        if alpha := space.problem.alpha:  # Votes on codes of 0 and 1 are twice these.
+        if alpha := self._alpha:  # Votes on codes of 0 and 1 are twice these.
             sizes = np.sqrt(output[:, :-1] ** 2 + _ABS_ROUNDING)
             value += 2 * alpha * sizes.sum()
             output_slopes[:, :-1] += 2 * alpha * output[:, :-1] / sizes

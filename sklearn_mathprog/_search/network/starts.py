@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._typing import Floats
+from .features import Block
 from .smooth import SmoothNetworks
 
 _CLUSTER_ROUNDS = 2
@@ -15,16 +16,15 @@ def random_start(space: SmoothNetworks, generator: np.random.Generator) -> Float
     """Shallow units near the centre of the data, with hardly any say."""
     units = _RANDOM_SPREAD * generator.normal(size=(space.n_units, len(space.basis.metric)))
     units[:, :-1] /= np.sqrt(units.shape[1] - 1)
-    output = 0.05 * generator.normal(size=(space.problem.n_classes, space.n_units + 1))
+    output = 0.05 * generator.normal(size=(space.n_classes, space.n_units + 1))
     return np.concatenate([units.ravel(), output.ravel()])
 
 
-def cluster_start(space: SmoothNetworks, generator: np.random.Generator) -> Floats:
+def cluster_start(space: SmoothNetworks, block: Block, generator: np.random.Generator) -> Floats:
     """Each unit cuts off a cluster of one class, and votes for that class.
 
     Units through the centre are odd functions, and seldom find a class that surrounds another.
     """
-    (block,) = space.blocks
     metric, every = space.basis.metric[:-1], np.arange(space.n_units)
     owner = np.resize(generator.permutation(np.unique(block.y)), space.n_units)
     eligible = owner[:, None] == block.y
@@ -42,7 +42,7 @@ def cluster_start(space: SmoothNetworks, generator: np.random.Generator) -> Floa
             members = seeds + (eligible & (every[:, None] == nearest))
     units[:, :-1] /= np.maximum(inputs.std(axis=1), 1e-3)[:, None]
     units[:, -1] = -_OFFSET
-    output = np.zeros((space.problem.n_classes, space.n_units + 1))
+    output = np.zeros((space.n_classes, space.n_units + 1))
     output[owner, every] = _VOTE
     output[:, -1] = output.sum(axis=1) / 2
     return np.concatenate([units.ravel(), output.ravel()])

@@ -1,0 +1,46 @@
+"""How strongly the sigmoid stage is regularised, and how its units are steepened."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..._programs.network import NetworkProblem
+from .smooth import Stage
+
+StageName = Literal["shallow", "steep", "step"]
+
+# Fewer rows are regularised as this many are, or no unit would be worth its decay.
+_FEWEST_ROWS = 150
+
+
+@dataclass(frozen=True)
+class Strength:
+    """A degree of regularisation. Decays are set against the summed loss, as a prior would be.
+
+    `trust` is the say of a row's label, against the sigmoid networks' opinion of that row, while
+    the units steepen. `steepness` divides the decay of the last stage.
+    """
+
+    unit_decay: float
+    vote_decay: float
+    noise: float
+    trust: float
+    steepness: float = 1.0
+
+    def stage(self, name: StageName, problem: NetworkProblem) -> Stage:
+        rows = max(problem.n_copies, _FEWEST_ROWS)
+        if name == "shallow":
+            return Stage(self.unit_decay / rows, self.vote_decay / rows, self.noise, rounding=0.4)
+        noise = min(500 / rows, 2.0) ** 0.7  # More rows need less to keep the planes clear.
+        if name == "steep":
+            return Stage(0.3 / rows, 1.5 / rows, 0.4 * noise, rounding=0.15)
+        rows *= self.steepness
+        return Stage(0.03 / rows, 0.7 / rows, 0.7 * noise, rounding=0.03)
+
+
+# From nearly linear to nearly free.
+STRENGTHS = (
+    Strength(unit_decay=6.0, vote_decay=4.0, noise=0.4, trust=0.35),
+    Strength(unit_decay=2.5, vote_decay=2.5, noise=0.3, trust=0.4),
+    Strength(unit_decay=1.2, vote_decay=2.5, noise=0.08, trust=0.45),
+    Strength(unit_decay=0.3, vote_decay=0.6, noise=0.03, trust=1.0, steepness=10.0),
+)
