@@ -70,7 +70,7 @@ class LTUNetwork(
         weights up to 1 on standardised features.
     n_init : int or "auto", default="auto"
         The starts of the sigmoid stage. ``"auto"`` takes from 8 on small data down to 1 on large.
-    max_iter : int, default=60
+    max_iter : int, default=50
         The L-BFGS steps in each sigmoid stage, or the most levels that ``"bilinear"`` tries.
     time_limit : float or None, default=10.0
         Seconds for the whole fit, after which the best network so far is kept.
@@ -120,7 +120,7 @@ class LTUNetwork(
         class_weight: Any = None,
         margin: float = 0.01,
         n_init: int | str = "auto",
-        max_iter: int = 60,
+        max_iter: int = 50,
         time_limit: float | None = 10.0,
         random_state: Any = 0,
         verbose: int = 0,

@@ -18,13 +18,14 @@ from . import views
 from .descent import descend
 from .features import Basis, Block, block_rows
 from .output import Trained, check_size, complete
-from .schedule import STRENGTHS, StageName, Strength
+from .schedule import LEAST, ONE_UNIT, STRENGTHS, StageName, Strength
 from .smooth import SmoothNetworks, SmoothObjective
-from .starts import cluster_start, random_start
+from .starts import cluster_start, first_unit, random_start
 
 _FEWEST_ROWS_TO_HOLD_OUT = 40
 # A held-out loss above this share of the loss of zero scores means that nothing was learnt.
 _NOTHING_LEARNT = 0.95
+_ONE_UNIT_FAVOUR = 0.98
 _WORK_FOR_STARTS = 2e7
 
 
@@ -98,36 +99,33 @@ class _Annealer:
 
         That is so in parity, where the rows say nothing about each other.
         """
-        table: list[list[_Run]] = []
-        losses, held_share = np.zeros(len(STRENGTHS)), 0.0
+        strengths = [one for one in STRENGTHS if one is not ONE_UNIT or problem.n_classes == 2]
+        runs: dict[Strength, list[_Run]] = {strength: [] for strength in strengths}
+        losses, held_share = dict.fromkeys(strengths, 0.0), 0.0
         for start in range(n_init):
             parts = views.held_out(problem, start % views.FOLDS)
-            rest = views.without(problem, parts)
-            lesson = _Lesson(rest, [Block(rest, np.arange(len(rest.y)), self.networks.basis)])
+            lesson, cost = self._lesson(views.without(problem, parts)), problem.share * parts
             first = self._begin(lesson, start)
-            runs = [self.train(lesson, first, strength, "shallow") for strength in STRENGTHS]
-            if self.budget.expired():
-                best = int(losses.argmin())
-                return STRENGTHS[best], [row[best] for row in table or [runs]]
-            table.append(runs)
-            cost = problem.share * parts
+            for strength in strengths:
+                point = first_unit(self.networks, first) if strength is ONE_UNIT else first
+                run = self.train(lesson, _Run(start, point), strength, "shallow")
+                if self.budget.expired():
+                    return strength, [*runs[strength], run]
+                loss = float(cost @ problem.losses(self.networks.scores(run.point, problem.X)))
+                self.history[-1]["held_out_loss"] = loss / (cost.sum() or 1.0)
+                losses[strength] += loss * (_ONE_UNIT_FAVOUR if strength is ONE_UNIT else 1.0)
+                runs[strength].append(run)
             held_share += cost.sum()
-            for at, run in enumerate(runs):
-                loss = cost @ problem.losses(self.networks.scores(run.point, problem.X))
-                self.history[at - len(runs)]["held_out_loss"] = float(loss / (cost.sum() or 1.0))
-                losses[at] += loss
-        best = int(losses.argmin())
-        if losses[best] > _NOTHING_LEARNT * problem.baseline * held_share:
-            return None
-        return STRENGTHS[best], [row[best] for row in table]
+        best = min(strengths, key=losses.__getitem__)
+        learnt = losses[best] <= _NOTHING_LEARNT * problem.baseline * held_share
+        return (best, runs[best]) if learnt else None
 
     def closest(self, problem: NetworkProblem, n_init: int) -> tuple[Strength, list[_Run]]:
         """The best of the starts at the least strength. One that gets every row right ends it."""
-        lesson = _Lesson(problem, [Block(problem, np.arange(len(problem.y)), self.networks.basis)])
-        strength = STRENGTHS[-1]
+        lesson, strength = self._lesson(problem), LEAST
         runs: list[_Run] = []
         for start in range(n_init):
-            run = self.train(lesson, self._begin(lesson, start), strength, "shallow")
+            run = self.train(lesson, _Run(start, self._begin(lesson, start)), strength, "shallow")
             run = self.train(lesson, run, strength, "steep")
             stepped = self.networks.stepped(run.point)
             if problem.losses(stepped.scores(stepped.planes.codes(problem.X))).max() < 1:
@@ -162,7 +160,7 @@ class _Annealer:
             {
                 "stage": name,
                 "start": run.start,
-                "strength": strength.unit_decay,
+                "strength": strength.name,
                 "rows": len(problem.y),
                 "steps": steps,
                 "smooth_objective": float(value),
@@ -170,10 +168,13 @@ class _Annealer:
         )
         return _Run(run.start, point, np.inf if self.budget.expired() else value)
 
-    def _begin(self, lesson: _Lesson, start: int) -> _Run:
+    def _lesson(self, sample: NetworkProblem) -> _Lesson:
+        return _Lesson(sample, [Block(sample, np.arange(len(sample.y)), self.networks.basis)])
+
+    def _begin(self, lesson: _Lesson, start: int) -> Floats:
         if start % 2:
-            return _Run(start, random_start(self.networks, self.generator))
-        return _Run(start, cluster_start(self.networks, lesson.blocks[0], self.generator))
+            return random_start(self.networks, self.generator)
+        return cluster_start(self.networks, lesson.blocks[0], self.generator)
 
 
 def _affordable_starts(sample: NetworkProblem, n_units: int) -> int:

@@ -16,10 +16,11 @@ _FEWEST_ROWS = 150
 class Strength:
     """A degree of regularisation. Decays are set against the summed loss, as a prior would be.
 
-    `trust` is the say of a row's label, against the sigmoid networks' opinion of that row, while
+    `trust` is the say of a row's label, against the shallow networks' opinion of that row, while
     the units steepen. `steepness` divides the decay of the last stage.
     """
 
+    name: str
     unit_decay: float
     vote_decay: float
     noise: float
@@ -37,10 +38,13 @@ class Strength:
         return Stage(0.03 / rows, 0.7 / rows, 0.7 * noise, rounding=0.03)
 
 
-# From nearly linear to nearly free.
+# Where the classes are parted by a plane, further units only give the output's LP noise to fit.
+ONE_UNIT = Strength("one unit", unit_decay=40.0, vote_decay=0.4, noise=0.05, trust=0.0)
+LEAST = Strength("least", unit_decay=0.3, vote_decay=0.6, noise=0.03, trust=1.0, steepness=10.0)
 STRENGTHS = (
-    Strength(unit_decay=6.0, vote_decay=4.0, noise=0.4, trust=0.35),
-    Strength(unit_decay=2.5, vote_decay=2.5, noise=0.3, trust=0.4),
-    Strength(unit_decay=1.2, vote_decay=2.5, noise=0.08, trust=0.45),
-    Strength(unit_decay=0.3, vote_decay=0.6, noise=0.03, trust=1.0, steepness=10.0),
+    ONE_UNIT,
+    Strength("strong", unit_decay=6.0, vote_decay=4.0, noise=0.4, trust=0.35),
+    Strength("medium", unit_decay=2.5, vote_decay=2.5, noise=0.3, trust=0.4),
+    Strength("weak", unit_decay=1.2, vote_decay=2.5, noise=0.08, trust=0.45),
+    LEAST,
 )
