@@ -13,19 +13,20 @@ import numpy as np
 
 from ..._budget import Budget
 from ..._programs.network import NetworkProblem
-from ..._typing import Floats
+from ..._typing import Floats, Matrix
 from . import views
 from .descent import descend
 from .features import Basis, Block, block_rows
-from .output import Trained, check_size, complete
-from .schedule import LEAST, ONE_UNIT, STRENGTHS, StageName, Strength
+from .output import Trained, check_size, complete, voting_units
+from .schedule import CLOSEST, ONE_UNIT, STRENGTHS, StageName, Strength
 from .smooth import SmoothNetworks, SmoothObjective
-from .starts import cluster_start, first_unit, random_start
+from .starts import cluster_start, random_start
 
 _FEWEST_ROWS_TO_HOLD_OUT = 40
 # A held-out loss above this share of the loss of zero scores means that nothing was learnt.
 _NOTHING_LEARNT = 0.95
 _ONE_UNIT_FAVOUR = 0.98
+_MOST_PRUNINGS = 2
 _WORK_FOR_STARTS = 2e7
 
 
@@ -106,8 +107,9 @@ class _Annealer:
             parts = views.held_out(problem, start % views.FOLDS)
             lesson, cost = self._lesson(views.without(problem, parts)), problem.share * parts
             first = self._begin(lesson, start)
+            alone = self.networks.keeping(first, np.arange(self.networks.n_units) == 0) / 10
             for strength in strengths:
-                point = first_unit(self.networks, first) if strength is ONE_UNIT else first
+                point = alone if strength is ONE_UNIT else first
                 run = self.train(lesson, _Run(start, point), strength, "shallow")
                 if self.budget.expired():
                     return strength, [*runs[strength], run]
@@ -122,7 +124,7 @@ class _Annealer:
 
     def closest(self, problem: NetworkProblem, n_init: int) -> tuple[Strength, list[_Run]]:
         """The best of the starts at the least strength. One that gets every row right ends it."""
-        lesson, strength = self._lesson(problem), LEAST
+        lesson, strength = self._lesson(problem), CLOSEST
         runs: list[_Run] = []
         for start in range(n_init):
             run = self.train(lesson, _Run(start, self._begin(lesson, start)), strength, "shallow")
@@ -137,10 +139,28 @@ class _Annealer:
 
     def steepened(self, problem: NetworkProblem, strength: Strength, runs: list[_Run]) -> _Run:
         """Steepen each network under the teaching of all, and take the best on to steps."""
-        if strength.trust < 1 and not self.budget.expired():
-            scores = sum(self.networks.scores(run.point, problem.X) for run in runs)
-            problem = views.taught(problem, np.divide(scores, len(runs)), strength.trust)
-        lesson = self.read(problem)
+
+        def teacher(X: Matrix) -> Floats:
+            return np.mean([self.networks.scores(run.point, X) for run in runs], axis=0)
+
+        if self.budget.expired():
+            return _best(runs)
+        if strength.trust == 1:
+            return self._stepped(self.read(problem), strength, runs)
+        lesson = self.read(views.taught(problem, teacher, strength.trust, self.generator))
+        run = self._stepped(lesson, strength, runs)
+        # The LP gives some units no vote. Without them, the rest learn to stand in for them.
+        for _ in range(_MOST_PRUNINGS):
+            if self.budget.expired():
+                break
+            voting = voting_units(problem, self.networks.stepped(run.point).planes, self.budget)
+            point = self.networks.keeping(run.point, voting)
+            if not voting.any() or np.array_equal(point, run.point):
+                break
+            run = self._stepped(lesson, strength, [_Run(run.start, point)])
+        return run
+
+    def _stepped(self, lesson: _Lesson, strength: Strength, runs: list[_Run]) -> _Run:
         best = _best(self.train(lesson, run, strength, "steep") for run in runs)
         return self.train(lesson, best, strength, "step")
 

@@ -14,6 +14,7 @@ from ..._typing import Floats, Ints, Mask
 
 # Planes are no model without their output, so its LP may run this long past the deadline.
 _OVERTIME_SECONDS = 0.3
+_NO_VOTE = 1e-6
 
 # Sums of votes on a binary grid are exact in any order, so a tied score is tied on every machine.
 _GRIDS = (1.0, 2.0**-4, 2.0**-10, 2.0**-44)
@@ -43,11 +44,7 @@ def complete(
     problem: NetworkProblem, planes: Planes, budget: Budget, otherwise: Network | None = None
 ) -> Network:
     """The best network on these planes, or `otherwise` if time ran out with the LP behind it."""
-    planes, codes = _live_units(problem, planes)
-    first, group = distinct_rows(codes, problem.y)
-    vertices = replace(
-        problem, X=codes[first] * 1.0, y=problem.y[first], share=np.bincount(group, problem.share)
-    )
+    _, planes, vertices = _on_the_cube(problem, planes)
     in_time = (
         budget.quiet() if budget.remaining() > _OVERTIME_SECONDS else Budget(_OVERTIME_SECONDS)
     )
@@ -57,6 +54,13 @@ def complete(
         if otherwise_objective < vertices.objective(network, vertices.X):
             return _tidied(otherwise)
     return _tidied(_rounded(vertices, network))
+
+
+def voting_units(problem: NetworkProblem, planes: Planes, budget: Budget) -> Mask:
+    """The units that the output's LP has a use for."""
+    live, _, vertices = _on_the_cube(problem, planes)
+    votes, _ = fit_output(vertices, budget.quiet())
+    return np.isin(np.arange(len(planes)), live[np.abs(votes).sum(axis=0) > _NO_VOTE])
 
 
 def fit_output(on_codes: NetworkProblem, budget: Budget) -> tuple[Floats, Floats]:
@@ -73,7 +77,7 @@ def fit_output(on_codes: NetworkProblem, budget: Budget) -> tuple[Floats, Floats
     return fit.coef[:, :n_units], fit.intercept
 
 
-def distinct_rows(codes: Mask, labels: Ints) -> tuple[Ints, Ints]:
+def _distinct_rows(codes: Mask, labels: Ints) -> tuple[Ints, Ints]:
     """The first row with each pair of code and label, and each row's position among those."""
     group = labels.astype(np.int64)
     for start in range(0, max(codes.shape[1], 1), 24):
@@ -94,13 +98,14 @@ def clear_threshold(inputs: Floats, rounding: float) -> float | None:
     return float(inputs[fires].min() + inputs[~fires].max()) / 2
 
 
-def _live_units(problem: NetworkProblem, planes: Planes) -> tuple[Planes, Mask]:
-    """One unit for each way in which the planes divide the rows, and the codes of those units.
+def _on_the_cube(problem: NetworkProblem, planes: Planes) -> tuple[Ints, Planes, NetworkProblem]:
+    """One unit for each way in which the planes divide the rows, and the problem on their codes.
 
-    Each is scaled so that its input is the distance from its plane in standardised features.
+    It returns those units' positions, their planes scaled so that an input is a distance in
+    standardised features, and a problem with one row for each class at each vertex of the cube.
     """
     length = np.linalg.norm(planes.coef * problem.scaling.scale, axis=1)
-    planes = planes[length > 0].times(1 / length[length > 0])
+    planes = planes.times(1 / np.where(length > 0, length, 1.0))
     inputs = np.ascontiguousarray(planes.inputs(problem.X).T)
     rounding = 4 * np.finfo(float).eps * (np.abs(planes.coef) @ np.abs(problem.scaling.center))
     thresholds = np.zeros(len(planes))
@@ -112,7 +117,10 @@ def _live_units(problem: NetworkProblem, planes: Planes) -> tuple[Planes, Mask]:
             divisions.setdefault(np.packbits(fires ^ fires[0]).tobytes(), unit)
     live = np.fromiter(divisions.values(), dtype=np.intp)
     codes = (inputs > thresholds[:, None])[live].T
-    return Planes(planes.coef, planes.intercept - thresholds)[live], codes
+    first, group = _distinct_rows(codes, problem.y)
+    share = np.bincount(group, problem.share)
+    vertices = replace(problem, X=codes[first] * 1.0, y=problem.y[first], share=share)
+    return live, Planes(planes.coef, planes.intercept - thresholds)[live], vertices
 
 
 def _rounded(vertices: NetworkProblem, network: Network) -> Network:

@@ -40,11 +40,10 @@ class Strength:
 
 # Where the classes are parted by a plane, further units only give the output's LP noise to fit.
 ONE_UNIT = Strength("one unit", unit_decay=40.0, vote_decay=0.4, noise=0.05, trust=0.0)
-LEAST = Strength("least", unit_decay=0.3, vote_decay=0.6, noise=0.03, trust=1.0, steepness=10.0)
+CLOSEST = Strength("closest", unit_decay=0.3, vote_decay=0.6, noise=0.03, trust=1.0, steepness=10.0)
 STRENGTHS = (
     ONE_UNIT,
-    Strength("strong", unit_decay=6.0, vote_decay=4.0, noise=0.4, trust=0.35),
-    Strength("medium", unit_decay=2.5, vote_decay=2.5, noise=0.3, trust=0.4),
-    Strength("weak", unit_decay=1.2, vote_decay=2.5, noise=0.08, trust=0.45),
-    LEAST,
+    Strength("strong", unit_decay=2.5, vote_decay=2.5, noise=0.3, trust=0.4),
+    Strength("medium", unit_decay=1.2, vote_decay=2.5, noise=0.08, trust=0.45),
+    Strength("weak", unit_decay=0.3, vote_decay=0.6, noise=0.03, trust=0.55, steepness=5.0),
 )

@@ -17,7 +17,7 @@ import numpy as np
 from ..._jit import jit_reordered
 from ..._programs.network import Network
 from ..._threads import parallel_map
-from ..._typing import Floats, Ints, Matrix
+from ..._typing import Floats, Ints, Mask, Matrix
 from .features import Basis, Block
 
 _TILE = 256
@@ -46,6 +46,13 @@ class SmoothNetworks:
     def split(self, point: Floats) -> tuple[Floats, Floats]:
         cut = self.n_units * len(self.basis.metric)
         return point[:cut].reshape(self.n_units, -1), point[cut:].reshape(-1, self.n_units + 1)
+
+    def keeping(self, point: Floats, kept: Mask) -> Floats:
+        """The point with the other units all 0. They have no gradient there, and so stay out."""
+        point = point.copy()
+        units, output = self.split(point)
+        units[~kept], output[:, np.flatnonzero(~kept)] = 0.0, 0.0
+        return point
 
     def stepped(self, point: Floats) -> Network:
         """The network with steps for sigmoids, and codes of 0 and 1."""

@@ -46,12 +46,3 @@ def cluster_start(space: SmoothNetworks, block: Block, generator: np.random.Gene
     output[owner, every] = _VOTE
     output[:, -1] = output.sum(axis=1) / 2
     return np.concatenate([units.ravel(), output.ravel()])
-
-
-def first_unit(space: SmoothNetworks, point: Floats) -> Floats:
-    """A start with its first unit alone, made shallow. Units that are all 0 have no gradient."""
-    point = point.copy()
-    units, output = space.split(point)
-    units[0] *= 0.1
-    units[1:], output[:, 1:] = 0.0, 0.0
-    return point
