@@ -95,12 +95,23 @@ class TubeSolver:
             if end and tau == end.tau * self._unit > 0 and not self._model.prior.is_penalised:
                 fit = self._decoded(problem, Outcome.at(problem, end.theta), tau, end.deciding)
             elif fit is None or tau != fit.tau:
+                self._route.start_is_close = fit is not None and self._is_near(problem, fit.tau)
                 fit = self._decoded(problem, self._continued(problem), tau)
             if budget.expired() and tau < taus[-1]:
                 yield replace(fit, certificate=replace(fit.certificate, status="time_limit"))
                 return
             budget.report(f"tau {tau:.4g}", fit.certificate.objective, fit.certificate.bound)
             yield fit
+
+    def _is_near(self, problem: Problem, last_tau: float) -> bool:
+        """Whether few rows enter the tube on the way from the last solution."""
+        if self._last is None or self._model.squared:
+            return False
+        size = np.abs(
+            self._route.memory.residual(problem, self._last)[:: 1 + problem.n_rows // 999]
+        )
+        entering = (last_tau / self._unit < size) & (size <= problem.loss.tau)
+        return bool(entering.mean() < 0.15 + 2 * problem.size / problem.n_rows)
 
     def _standard_form(self, frame: Frame) -> Problem:
         model = self._model

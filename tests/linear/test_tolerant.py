@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +12,7 @@ from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, QuantileRe
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_mathprog import InfeasibleError, TolerantRegressor, TolerantRegressorCV, tolerance_path
+from sklearn_mathprog._solvers.linear import routes
 from tests.support import scip_optimum
 
 from .oracle import Case, Textbook, regressor_case
@@ -191,6 +194,32 @@ def test_each_point_of_a_path_is_as_good_as_a_single_fit(seed):
         assert textbook.violation(np.r_[coef, intercept]) <= 1e-9
         expected = pytest.approx(single.certificate_.objective, rel=1e-7, abs=1e-10)
         assert textbook.objective(np.r_[coef, intercept]) == expected
+
+
+@given(seed=st.integers(0, 10**6), shape=st.sampled_from([None, (900, 6)]))
+def test_pivoting_along_a_path_reaches_the_optima_of_the_interior_point_method(seed, shape):
+    case = regressor_case(seed, shape)
+    options = case.estimator.set_params(loss="absolute", l1_ratio=1.0, l1_budget=None).get_params()
+    del options["tau"]
+    _, coefs, intercepts = tolerance_path(
+        case.X, case.y, taus=np.linspace(0, 0.2, 5), sample_weight=case.weight, **options
+    )
+    single = case.estimator.set_params(tau=0.2).fit(case.X, case.y, case.weight)
+    textbook, point = Textbook(case), np.r_[coefs[:, -1], intercepts[-1]]
+    assert textbook.violation(point) <= 1e-9
+    assert textbook.objective(point) == pytest.approx(single.certificate_.objective, 1e-7, 1e-10)
+
+
+def test_pivoting_alone_follows_a_path_with_exact_zeros(monkeypatch):
+    X, y = noisy(n_columns=8)
+    options = {"loss": "absolute", "alpha": 0.15, "l1_ratio": 1, "bounds": (-1, 1)}
+    single = TolerantRegressor(tau=0.5, **options).fit(X, y)
+    spy = Mock(wraps=routes.interior_point)
+    monkeypatch.setattr(routes, "interior_point", spy)
+    coef = tolerance_path(X, y, taus=np.linspace(0, 0.5, 11), **options)[1][:, -1]
+    assert spy.call_count == 1
+    assert not coef.all()
+    np.testing.assert_allclose(coef, single.coef_)
 
 
 def test_a_path_out_of_time_keeps_its_shape_and_warns_once():

@@ -13,7 +13,8 @@ from .interior import interior_point
 from .memory import Memory
 from .newton import finite_newton, suits_newton
 from .outcome import Limits, Outcome, Solver
-from .row_screening import has_spare_rows, screen_rows, solve_near
+from .row_screening import deciding_rows, has_spare_rows, screen_rows, solve_near
+from .simplex import MOST_ENTRIES, pivot_from, suits_pivoting
 from .systems import FACTOR_SIZE
 
 # Newton's method needs a handful of steps, unless hardly any row is left outside the tube.
@@ -28,6 +29,8 @@ class Route:
         self._solver = solver
         self._used: dict[str, None] = {}
         self.memory = Memory()
+        self.start_is_close = False
+        """Whether the start is the optimum of a problem that differs little, as on a path."""
 
     @property
     def name(self) -> str:
@@ -61,6 +64,9 @@ class Route:
         return solve_near(problem, limits, start, count, self._on_few_rows, Memory())
 
     def _on_all_columns(self, problem: Problem, limits: Limits, start: Floats | None) -> Outcome:
+        count = deciding_rows(problem)
+        if start is not None and self._pivots(problem) and problem.n_rows > 3 * count:
+            return solve_near(problem, limits, start, count, self._on_few_rows, self.memory)
         if not has_spare_rows(problem):
             return self._on_all_rows(problem, limits, start, self.memory)
         if not _most_rows_count(problem, start, self.memory):
@@ -78,9 +84,17 @@ class Route:
     def _on_all_rows(
         self, problem: Problem, limits: Limits, start: Floats | None, memory: Memory
     ) -> Outcome:
+        pivots = self._pivots(problem) and problem.design.n_entries <= MOST_ENTRIES
+        if start is not None and pivots and not limits.budget.expired():
+            self._used["simplex"] = None
+            if (outcome := pivot_from(problem, limits, start)).status == "optimal":
+                return outcome
         if not self._takes_newton(problem):
             return self._interior(problem, limits, start)
         return self._newton(problem, limits, start, memory, _NEWTON_PATIENCE, self._afresh)
+
+    def _pivots(self, problem: Problem) -> bool:
+        return self.start_is_close and self._solver == "auto" and suits_pivoting(problem)
 
     def _takes_newton(self, problem: Problem) -> bool:
         return self._solver != "interior-point" and suits_newton(problem)

@@ -45,14 +45,24 @@ def screen_rows(
         guess, residual = smoothed_descent(problem, limits, guess, residual, reach, count)
         guess = guess.clip(problem.lower, problem.upper)
         memory.keep(problem, guess, residual)
-    outcome = solve_near(problem, limits, guess, count, solver, memory)
+    outcome = solve_near(problem, limits, guess, count, solver, memory, wary=True)
     return outcome.ended(outcome.status, iterations + outcome.iterations)
 
 
 def solve_near(
-    problem: Problem, limits: Limits, guess: Floats, count: int, solver: Solver, memory: Memory
+    problem: Problem,
+    limits: Limits,
+    guess: Floats,
+    count: int,
+    solver: Solver,
+    memory: Memory,
+    *,
+    wary: bool = False,
 ) -> Outcome:
-    """Begin with the `count` rows that are nearest to a kink at a good guess."""
+    """Begin with the `count` rows that are nearest to a kink at a good guess.
+
+    Where another round is costly, `wary` adds the rows that are the likeliest to cause one.
+    """
     loss, residual, iterations = problem.loss, memory.residual(problem, guess), 0
     no_dual = np.zeros(problem.n_rows + len(problem.side))
     best = Outcome(guess, no_dual, problem.objective(guess, residual), 0.0)
@@ -60,7 +70,7 @@ def solve_near(
     reach = memory.reach(problem) if problem.size <= FACTOR_SIZE else 1.0
     distance /= reach
     kept = distance <= max(least_of(distance, count), 0.0)
-    if loss.kind == "linear" and problem.size <= FACTOR_SIZE:
+    if wary and loss.kind == "linear" and problem.size <= FACTOR_SIZE:
         cost = loss.high - loss.low
         kept |= cost > 2 * cost.sum() / count  # One of these can outweigh the rows at the kinks.
         kept |= _unlike(problem, kept, count)
