@@ -27,6 +27,12 @@ from .rows import LabelledRows, classification_rows
 
 _METHODS = ("search", "hybrid", "parametric", "exact")
 
+# What to add to the warning when a proof ends "inaccurate".
+_ADVICE = {
+    "highs": "Here, raise margin, or bring the weights closer together.",
+    "enumeration": "Here, a plane with fewer errors needs more digits than floating point has.",
+}
+
 
 class MisclassMinimizer(PlaneClassifierMixin, CertifiedEstimator):
     """The linear classifier with the fewest training errors.
@@ -193,8 +199,8 @@ class MisclassMinimizer(PlaneClassifierMixin, CertifiedEstimator):
             otherwise=best.status,
             scope=best.scope,
         )
-        leaked = certificate.status == "inaccurate" and solver == "highs"
-        self._conclude(certificate, budget, "Here, raise margin." if leaked else "")
+        advice = _ADVICE.get(solver, "") if certificate.status == "inaccurate" else ""
+        self._conclude(certificate, budget, advice)
         return self
 
     def formulate(self, X: Data, y: Data, sample_weight: Data = None) -> Program:

@@ -1,9 +1,13 @@
 """Small integer problems, and their optimum by brute force."""
 
 import itertools
+from fractions import Fraction
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
+
+from sklearn_mathprog import MisclassMinimizer
 
 
 @st.composite
@@ -60,6 +64,33 @@ def brute_force(X, y, weight, parameters):
             wrong = wrong[~wrong @ own >= share * own.sum() - 1e-9]
         least = min(least, (wrong @ cost).min(initial=np.inf))
     return least
+
+
+def rational_optimum(X, y):
+    """The fewest errors of a plane with an intercept, in arithmetic without rounding."""
+    signed = np.c_[X, np.ones(len(y))] * (2 * y - 1)[:, None]
+    rows = [[Fraction(value) for value in row] for row in signed.tolist()]
+    return _fewest_failing([[int(v * max(q.denominator for q in r)) for v in r] for r in rows])
+
+
+def _fewest_failing(rows):
+    """Of ``row @ v > 0``: v lies just off some row's plane, and is the best within that plane."""
+    counts = []
+    for pivot in rows:
+        j = next(at for at, value in enumerate(pivot) if value)
+        rests = [[a * pivot[j] - r[j] * b for a, b in zip(r, pivot, strict=True)] for r in rows]
+        along = [row[j] > 0 for row, rest in zip(rows, rests, strict=True) if not any(rest)]
+        within = _fewest_failing([rest for rest in rests if any(rest)])
+        counts.append(within + min(sum(along), len(along) - sum(along)))
+    return min(counts, default=0)
+
+
+def fit_unaided(X, y, weight, parameters):
+    """Without the search's plane, a proof must find the optimum itself."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sklearn_mathprog._estimators.misclass.search", lambda *_: None)
+        model = MisclassMinimizer(method="exact", time_limit=None, **parameters)
+        return model.fit(X, y, weight)
 
 
 def assert_honest(model, X, y, weight=None):

@@ -7,22 +7,13 @@ from hypothesis import strategies as st
 
 from sklearn_mathprog import InfeasibleError, MisclassMinimizer
 from sklearn_mathprog._budget import Budget
-from sklearn_mathprog._estimators import misclass as estimator
 from sklearn_mathprog._programs.misclass import Merit
 from sklearn_mathprog._search.misclass import exact
 from sklearn_mathprog._search.misclass.incumbent import Incumbent
 
-from .oracle import assert_honest, brute_force, small_problems
+from .oracle import assert_honest, brute_force, fit_unaided, small_problems
 
 ANY_PROBLEM = small_problems(constrained=False) | small_problems(constrained=True)
-
-
-def fit_unaided(X, y, weight, parameters):
-    """Without the search's plane, a proof must find the optimum itself."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(estimator, "search", lambda *_: None)
-        model = MisclassMinimizer(method="exact", time_limit=None, **parameters)
-        return model.fit(X, y, weight)
 
 
 def assert_proves_the_optimum(problem, fit):

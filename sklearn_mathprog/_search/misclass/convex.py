@@ -37,6 +37,7 @@ def _least_hinge(problem: FewestErrors, budget: Budget, **options: Any) -> Plane
         lower=problem.lower,
         upper=problem.upper,
         spread_weight=problem.weight,
+        widest=False,
         **options,
     )
     return Plane(np.clip(fit.coef, problem.lower, problem.upper), fit.intercept)
@@ -61,7 +62,7 @@ def drop_and_restore(best: Incumbent, plane: Plane, most_solves: int) -> Plane:
     solves = 0
 
     def refit(kept: Mask) -> Plane:
-        return _least_hinge(problem.on_rows(kept), budget, widest=False, tol=1e-4, max_iter=40)
+        return _least_hinge(problem.on_rows(kept), budget, tol=1e-4, max_iter=40)
 
     while solves < most_solves and not best.should_stop():
         margins = problem.margins(plane)
