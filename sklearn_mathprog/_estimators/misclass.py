@@ -197,7 +197,7 @@ class MisclassMinimizer(PlaneClassifierMixin, CertifiedEstimator):
             baseline=problem.baseline,
             solver=solver,
             otherwise=best.status,
-            scope=best.scope,
+            scope=best.scope if best.bound > problem.unavoidable.sum() + problem.rounding else None,
         )
         advice = _ADVICE.get(solver, "") if certificate.status == "inaccurate" else ""
         self._conclude(certificate, budget, advice)

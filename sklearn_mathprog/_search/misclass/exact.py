@@ -31,6 +31,11 @@ _FEW_ERRORS = 25
 _MOST_SUPPORTS = 200_000
 _MOST_COLUMNS = 200
 _MOST_BLUR = 3e-5
+_BLURRED = (
+    "planes that rounding does not hide, on columns that are nearly constant, nearly dependent or "
+    "spread over many orders of magnitude"
+)
+_SECOND_LOOK_WORK = 1e8
 _COST_RANGE = 1e10
 _SUPPORT_WORK = 4e5
 _QUICK_WORK = 1e9
@@ -95,8 +100,8 @@ def _largest_rank(problem: FewestErrors) -> float:
     return rank
 
 
-def _slice(problem: FewestErrors, columns: Ints) -> Slice:
-    return Slice.of(problem, problem.constant(), columns, np.array([False, True]), np.inf)
+def _slice(problem: FewestErrors, columns: Ints, wide: bool = False) -> Slice:
+    return Slice.of(problem, problem.constant(), columns, np.array([False, True]), np.inf, wide)
 
 
 def _enumerate(best: Incumbent, rank: float) -> Iterator[float]:
@@ -145,12 +150,17 @@ class _Proof:
         if small.unavoidable.sum() >= self.cutoff:
             return
         yield len(small.y)
-        part = _slice(small, np.arange(len(columns)))
+        own = np.arange(len(columns))
+        part = _slice(small, own)
         if part.frame.blur(small.X) > _MOST_BLUR:
-            self.best.scope = (
-                "planes that rounding does not hide, on columns that are nearly constant, nearly "
-                "dependent or spread over many orders of magnitude"
-            )
+            self.best.scope = _BLURRED
+            if enumeration_work(*part.system.rows.shape, True) < _SECOND_LOOK_WORK:
+                # A wide frame hides other planes, so together the two seldom miss one.
+                yield from self._go_through(_slice(small, own, wide=True), columns)
+        yield from self._go_through(part, columns)
+
+    def _go_through(self, part: Slice, columns: Ints) -> Iterator[float]:
+        small = part.problem
         unavoidable = np.zeros(len(part.system.rows))
         unavoidable[: len(small.y)] = small.unavoidable[np.argsort(small.y, kind="stable")]
 
