@@ -23,6 +23,7 @@ from .sweeps import (
     SWEPT,
     Sweeps,
     costliest,
+    least_loss,
     may_pair,
     row,
     sweep,
@@ -38,19 +39,22 @@ MAX_REPORTS = 256
 """After so many reports the search only winds up, which adds one for each group taken."""
 
 _UNSAFE = -2
+# The costliest column that must go costs about so many times the mean.
+_CAP = 6.0
 
 
 class Branching(NamedTuple):
     """The groups, which are runs of columns from `starts`, and the path to the present node.
 
     `marks` shows the columns of the free groups. A line of `path` is a group that was branched on,
-    with the forward and the backward level before it.
+    with the forward and the backward level before it. ``diag(floor)`` is under the Gram matrix.
     """
 
     starts: Ints
     owner: Ints
     states: Ints
     marks: Floats
+    floor: Floats
     path: Ints
 
 
@@ -79,6 +83,7 @@ class Rules(NamedTuple):
     max_trace: float
     margin: float
     bounded: bool
+    floored: bool
     signed: bool
     singular: bool
     only_best: bool
@@ -116,6 +121,12 @@ def search(
     while True:
         group, bound = NONE, backward.values[behind]
         work += len(marks) + 64
+        if rules.floored and bound < cutoffs[taken + 1]:
+            gap, places = cutoffs[taken + 1] - bound, len(cutoffs) - 3 - taken
+            cap = _CAP * gap / max(len(states) - depth - places, 1)
+            bound += max(
+                least_loss(backward.rows, behind, marks, branching.floor, places, cap), 0.0
+            )
         if bound < cutoffs[taken + 1]:
             # A deep subtree gets longer, since it costs less to finish than to set up again.
             if work > rules.max_work + taken * extra_work or count >= MAX_REPORTS:

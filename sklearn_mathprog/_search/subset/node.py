@@ -17,7 +17,7 @@ from .tableau import ROUNDING, Tableau
 
 # Work is counted in units of about a nanosecond.
 _VISIT_WORK = 4e5
-_SHORT_SLICE = 2_000_000
+_SHORT_SLICE = 1_000_000
 _ENUMERABLE = 10**8
 
 # With more free columns, setting up the kernel costs more than a relaxation does.
@@ -40,11 +40,19 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Bounding:
+    """A tree's further bounds: a diagonal under the Gram matrix, and a relaxation."""
+
+    floor: Floats
+    perspective: Perspective | None = None
+
+
+@dataclass(frozen=True)
 class Round:
     """What the nodes of a round share. ``cutoffs[t]`` is for subsets of t groups."""
 
     design: Design
-    perspective: Perspective | None
+    bounding: Bounding
     cutoffs: Floats
     incumbent: float
     only_best: bool
@@ -74,7 +82,7 @@ class Visit:
     def outcome(self) -> Outcome:
         if self._places < 1 or not self._width:
             return self._outcome
-        perspective, point = self._shared.perspective, self._node.point
+        perspective, point = self._shared.bounding.perspective, self._node.point
         soon_done = self._places == 1 or (self._width <= _CHEAP_COLUMNS and self._is_enumerable())
         if perspective is not None and point is not None and not soon_done:
             self._relax(perspective, point)
@@ -125,15 +133,15 @@ class Visit:
     def _search(self, relaxed_bound: float | None = None) -> None:
         """Give the node to the kernel, unless its rounding would hide what we look for."""
         design, max_work = self._design, self._shared.max_work
-        tableau = Tableau(design, self._node.states)
+        tableau = Tableau(design, self._node.states, self._shared.bounding.floor)
         self._outcome.work += self._width**2 * design.n_rows / 4
         self._outcome.subsets = [(max(tableau.value, self._node.bound), self._subset)]
         self._node = replace(self._node, bound=max(self._node.bound, tableau.bound))
         if self._places < 1:
             return
         if relaxed_bound is not None:
-            # A relaxation that closes half of the kernel's gap is soon tried again, or else never.
-            if 2 * relaxed_bound > tableau.bound + self._cutoffs[0]:
+            # A relaxation that closes 2/3 of the kernel's gap is soon tried again, or else never.
+            if 3 * relaxed_bound > tableau.bound + 2 * self._cutoffs[0]:
                 max_work = min(max_work, _SHORT_SLICE)
             else:
                 self._node = replace(self._node, point=None)

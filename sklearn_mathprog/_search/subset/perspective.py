@@ -13,21 +13,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.linalg import lapack
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ..._budget import Budget
+from ..._jit import jit_reordered
 from ..._typing import Floats, Ints
 from .design import EPS, MAX_GRAM, Design
+from .diagonal import LEAST_DIAGONAL, lift, shifted_inverse, spare_diagonal
+from .fits import Subset
 from .kernel import FREE, LEFT_OUT, TAKEN
 
 _MAX_ROUNDS = 40
 _STEPS_A_ROUND = 5
 _OVER_RELAXATION = 1.6
 _CG_STEPS = 8
-# Below this, a diagonal bounds nothing, and dividing by it only magnifies rounding.
-_LEAST_DIAGONAL = 1e-10
+_HALVINGS = 36
+# Up to so many columns a row, a lift can make up for the missing rank.
+_LIFT_ASPECT = 4
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Perspective:
     """The relaxation, in variables ``u = sqrt(d) * w`` that turn the diagonal into the identity."""
 
     def __init__(self, design: Design, diagonal: Floats, gram: Floats | None) -> None:
-        self._design = design
+        self._design, self.diagonal = design, diagonal
         self._unit = design.usable / np.sqrt(np.where(design.usable, diagonal, 1.0))
         self._cross = self._unit * design.correlate(design.target)
         self._quadratic = None
@@ -55,23 +58,49 @@ class Perspective:
         self._stiffness = max(float(np.exp(np.log1p(curvatures).mean() / 2)), 1.0)
         self._resolvent = self._make_resolvent()
         cells = design.matrix.size if gram is None else gram.size / 2
-        self._step_work = 6e4 + 60 * design.n_columns + cells / 2
+        self._step_work = 2e4 + 30 * design.n_columns + cells / 2
 
     @classmethod
     def of(cls, design: Design) -> "Perspective | None":
         """None where there is no positive diagonal to split off."""
-        if not design.usable.any():
-            return None
-        diagonal, gram = design.ridge, None
         if design.n_columns <= min(design.n_rows, MAX_GRAM) and not sparse.issparse(design.matrix):
-            gram = design.matrix.T @ design.matrix + np.diag(design.ridge)
-            live = np.flatnonzero(design.usable)
-            spare = _spare_diagonal(gram[np.ix_(live, live)] - np.diag(design.ridge[live]))
-            diagonal = diagonal.copy()
-            diagonal[live] += spare
-        return (
-            cls(design, diagonal, gram) if diagonal[design.usable].min() > _LEAST_DIAGONAL else None
-        )
+            vectors = design.matrix[:, design.usable]
+            return cls._of_gram(design, vectors.T @ vectors)
+        return cls._if_positive(design, design.ridge, None)
+
+    @classmethod
+    def lifted(
+        cls, design: Design, subset: Subset, size: int, budget: Budget
+    ) -> "Perspective | None":
+        """A relaxation for at most `size` groups, which needs neither ridge nor independence.
+
+        It is exact on the columns of `subset`, so that it can prove that one optimal.
+        """
+        n_rows, n_columns = design.matrix.shape
+        live = np.flatnonzero(design.usable)
+        if n_columns > min(_LIFT_ASPECT * n_rows, MAX_GRAM) or n_rows > 2 * MAX_GRAM:
+            return None
+        others = ~np.isin(design.group[live], design.forced + subset)
+        count = int(np.sort(np.bincount(design.group))[::-1][:size].sum())
+        vectors = design.dense(live)
+        gram = lift(vectors.T @ vectors, others, count, budget) if len(live) else None
+        return None if gram is None else cls._of_gram(design, gram)
+
+    @classmethod
+    def _of_gram(cls, design: Design, gram: Floats) -> "Perspective | None":
+        """`gram` is of the usable columns, and without the ridge."""
+        diagonal, whole = design.ridge.copy(), np.diag(design.ridge)
+        if len(gram):
+            diagonal[design.usable] += spare_diagonal(gram)
+            whole[np.ix_(design.usable, design.usable)] += gram
+        return cls._if_positive(design, diagonal, whole)
+
+    @classmethod
+    def _if_positive(
+        cls, design: Design, diagonal: Floats, gram: Floats | None
+    ) -> "Perspective | None":
+        live = diagonal[design.usable]
+        return cls(design, diagonal, gram) if live.size and live.min() > LEAST_DIAGONAL else None
 
     def point_of(self, columns: Ints, coef: Floats) -> Floats:
         point = np.zeros(self._design.n_columns)
@@ -82,19 +111,27 @@ class Perspective:
         self, states: Ints, places: int, cutoff: float, point: Floats, budget: Budget
     ) -> Relaxed:
         """Raise the bound until it reaches the cutoff, or it is clear that it will not."""
-        taken = states == TAKEN
-        taken[list(self._design.forced)] = True
+        design, taken = self._design, states == TAKEN
+        taken[list(design.forced)] = True
         free = np.flatnonzero(states == FREE)
         places, stiffness = min(places, len(free)), self._stiffness
         bound, scores, slope = self._bound(point, taken, free, places)
-        dual, usage, rounds = slope / stiffness, np.zeros(len(states)), 0
-        smooth = feasible = point
+        dual, usage, rounds = slope / stiffness, taken.astype(float), 0
+        smooth, feasible = point, point.copy()
         while bound < cutoff and rounds < _MAX_ROUNDS and not budget.expired():
             rounds += 1
             for _ in range(_STEPS_A_ROUND):
-                mixed = _OVER_RELAXATION * smooth + (1 - _OVER_RELAXATION) * feasible + dual
-                feasible, usage = self._shrink(mixed, taken, free, places)
-                dual = mixed - feasible
+                _shrink(
+                    smooth,
+                    feasible,
+                    dual,
+                    design.sign,
+                    design.group,
+                    free,
+                    usage,
+                    places,
+                    stiffness,
+                )
                 smooth = self._resolvent(self._cross + stiffness * (feasible - dual), smooth)
             trial, trial_scores, _ = self._bound(smooth, taken, free, places)
             if trial > bound:
@@ -130,16 +167,6 @@ class Perspective:
         smooth = 1.0 + point @ (self._apply(point) - 2 * self._cross)
         return float(smooth + (squares[used] / usage[used]).sum())
 
-    def _shrink(self, point: Floats, taken: Ints, free: Ints, places: int) -> tuple[Floats, Floats]:
-        """Minimise ``sum(u^2 / z) + stiffness |u - point|^2`` over u, and z with sum `places`."""
-        design = self._design
-        point = point * (design.sign * point >= 0)
-        usage = taken.astype(float)
-        norms = np.sqrt(design.by_group(point**2)[free])
-        usage[free] = _allocate(norms, 1 / self._stiffness, places)
-        share = usage / (usage + 1 / self._stiffness)
-        return point * share[design.group], usage
-
     def _make_resolvent(self) -> Callable[[Floats, Floats], Floats]:
         """A solver of ``(Q + stiffness I) u = right``, given a guess."""
         design, unit, stiffness = self._design, self._unit, self._stiffness
@@ -155,41 +182,51 @@ class Perspective:
         return lambda right, guess: cg(operator, right, guess, rtol=1e-9, maxiter=_CG_STEPS)[0]
 
 
-def _spare_diagonal(gram: Floats) -> Floats:
-    """A diagonal that leaves the Gram matrix semidefinite, or zeros if that is near singular.
-
-    It is the largest multiple of ``1 / diag(inverse)``, so that a few collinear columns cost the
-    others little.
-    """
-    upper, failed = lapack.dpotrf(gram)
-    if failed or (upper.diagonal() ** 2 <= _LEAST_DIAGONAL * gram.diagonal()).any():
-        return np.zeros(len(gram))
-    distances = 1 / np.sqrt((lapack.dtrtri(upper)[0] ** 2).sum(axis=1))
-    scaled = gram / np.outer(distances, distances)
-    least = linalg.eigvalsh(scaled, subset_by_index=[0, 0], check_finite=False)[0]
-    return max(least - 64 * EPS * scaled.trace(), 0.0) * distances**2
-
-
 def _shifted_inverse(matrix: Floats, shift: float) -> Floats:
-    shifted = matrix + shift * np.eye(len(matrix))
-    shifted[np.diag_indices(len(matrix))] *= 1 + EPS * len(matrix)  # Definite despite rounding.
-    upper = lapack.dpotri(lapack.dpotrf(shifted)[0])[0]
-    return upper + np.triu(upper, 1).T
+    """Of a matrix that is semidefinite but for rounding."""
+    room = EPS * len(matrix) * (np.abs(matrix.diagonal()) + shift)
+    while (inverse := shifted_inverse(matrix, shift + room)) is None:
+        room *= 100
+    return inverse
 
 
-def _allocate(norms: Floats, offset: float, total: int) -> Floats:
-    """``clip(t * norms - offset, 0, 1)`` at the t that gives it this sum."""
-    positive = norms[norms > 1e-100]
-    if len(positive) <= total:
-        return (norms > 1e-100).astype(float)
-    # The sum is piecewise linear in t, with a bend where a term leaves 0 and where it reaches 1.
-    inverses = 1 / np.sort(positive)[::-1]
-    bends = np.concatenate([offset * inverses, (1 + offset) * inverses])
-    order = np.argsort(bends, kind="stable")
-    slopes = np.concatenate([1 / inverses, -1 / inverses])[order].cumsum()
-    bends = bends[order]
-    sums = np.concatenate([[0.0], (np.maximum(slopes[:-1], 0.0) * np.diff(bends)).cumsum()])
-    return np.clip(np.interp(total, sums, bends) * norms - offset, 0.0, 1.0)
+@jit_reordered
+def _shrink(
+    smooth: Floats,
+    feasible: Floats,
+    dual: Floats,
+    sign: Floats,
+    group: Ints,
+    free: Ints,
+    usage: Floats,
+    places: int,
+    stiffness: float,
+) -> None:
+    """ADMM's other half, in place: minimise ``sum(u^2 / z) + stiffness |u - mixed|^2``.
+
+    `feasible` is u, and `usage` is z. Over the free groups z sums to `places`, and is
+    ``clip(t * norm - 1 / stiffness, 0, 1)`` at some t.
+    """
+    norms, offset = np.zeros(len(usage)), 1 / stiffness
+    for j in range(len(dual)):
+        dual[j] += _OVER_RELAXATION * smooth[j] + (1 - _OVER_RELAXATION) * feasible[j]
+        feasible[j] = dual[j] if sign[j] * dual[j] >= 0 else 0.0
+        norms[group[j]] += feasible[j] * feasible[j]
+    largest = 1e-100
+    for i in range(len(free)):
+        norms[i] = np.sqrt(norms[free[i]])  # In place, since free[i] >= i.
+        largest = max(largest, norms[i])
+    low, high = offset / largest, 1e12 * (1 + offset) / largest
+    for _ in range(_HALVINGS):
+        middle, used = np.sqrt(low * high), 0.0
+        for i in range(len(free)):
+            used += min(max(middle * norms[i] - offset, 0.0), 1.0)
+        low, high = (middle, high) if used <= places else (low, middle)
+    for i in range(len(free)):
+        usage[free[i]] = min(max(low * norms[i] - offset, 0.0), 1.0)
+    for j in range(len(dual)):
+        feasible[j] *= usage[group[j]] / (usage[group[j]] + offset)
+        dual[j] -= feasible[j]
 
 
 def _decide(states: Ints, free: Ints, scores: Floats, places: int, gap: float) -> Ints:

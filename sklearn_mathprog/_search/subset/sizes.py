@@ -5,9 +5,10 @@ import math
 
 from ..._budget import Budget
 from .fits import fit_subset
+from .kernel import FREE
 from .ledger import Ledger
 from .local import LocalSearch
-from .node import Node
+from .node import Bounding, Node
 from .perspective import Perspective
 from .tree import Tree, root_states
 
@@ -15,6 +16,8 @@ from .tree import Tree, root_states
 _OPENING_WORK = 1e7
 # Up to so many columns, with more rows than that, a tree soon finds good subsets itself.
 _NARROW = 128
+# Smaller sizes are enumerated sooner than a Gram matrix is lifted.
+_LEAST_LIFTED = 3
 
 
 def settle(ledger: Ledger, budget: Budget, baseline: float) -> None:
@@ -43,7 +46,9 @@ class _Search:
             return
         self._local.select_forward()
         if (sizes := ledger.unsettled()) and design.n_columns <= _NARROW:
-            tree = Tree(ledger, sizes, Node(self._states, 0.0, None), None, self._budget)
+            tree = Tree(
+                ledger, sizes, Node(self._states, 0.0, None), Bounding(design.ridge), self._budget
+            )
             tree.advance()
             while len(sizes) > 1 and tree.nodes and tree.work < _OPENING_WORK:
                 tree.advance()
@@ -53,10 +58,12 @@ class _Search:
     def close_each_size(self) -> None:
         """Give each size a tree of its own, so that a time limit leaves some sizes proved."""
         ledger, budget = self._ledger, self._budget
-        perspective = Perspective.of(self._design)
+        plain = Perspective.of(self._design)
+        floor = self._design.ridge if plain is None else plain.diagonal
         while (sizes := ledger.unsettled()) and not budget.expired():
             size = sizes[0]
-            tree = Tree(ledger, [size], self._root(size, perspective), perspective, budget)
+            root, perspective = self._root(size, plain)
+            tree = Tree(ledger, [size], root, Bounding(floor, perspective), budget)
             while tree.nodes and size in sizes and not budget.expired():
                 tree.advance()
                 if size in (sizes := ledger.unsettled()):
@@ -68,13 +75,32 @@ class _Search:
                 )
             self._tree_work += tree.work
 
-    def _root(self, size: int, perspective: Perspective | None) -> Node:
+    def _root(self, size: int, plain: Perspective | None) -> tuple[Node, Perspective | None]:
+        """The root, and whichever relaxation gives it the higher bound."""
+        ledger, design = self._ledger, self._design
+        root = self._relaxed_root(size, plain)
+        if (
+            design.n_columns > _NARROW
+            and size >= _LEAST_LIFTED
+            and root.bound < ledger.cutoffs()[size]
+        ):
+            lifted = Perspective.lifted(design, ledger.best(size)[1], size, self._budget)
+            if (other := self._relaxed_root(size, lifted)).bound > root.bound:
+                return other, lifted
+        return root, plain
+
+    def _relaxed_root(self, size: int, perspective: Perspective | None) -> Node:
         """Where the relaxation is tight, the incumbent solves it, so it starts there."""
-        point = None
-        if perspective is not None:
-            fit = fit_subset(self._design, self._ledger.best(size)[1])
-            point = perspective.point_of(fit.columns, fit.coef)
-        return Node(self._states, float(self._ledger.bounds[size]), point)
+        ledger = self._ledger
+        bound = float(ledger.bounds[size])
+        if perspective is None or not (self._states == FREE).any():
+            return Node(self._states, bound, None)
+        fit = fit_subset(self._design, ledger.best(size)[1])
+        point = perspective.point_of(fit.columns, fit.coef)
+        if self._design.n_columns <= _NARROW or size < _LEAST_LIFTED:
+            return Node(self._states, bound, point)
+        relaxed = perspective.relax(self._states, size, ledger.cutoffs()[size], point, self._budget)
+        return Node(self._states, max(bound, relaxed.bound), relaxed.point)
 
     def _wander(self, sizes: list[int], tree_work: float) -> None:
         """Let the heuristics catch up with their share of the work, which falls over time."""

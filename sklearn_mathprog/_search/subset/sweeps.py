@@ -144,6 +144,25 @@ def costliest(rows: Floats, level: int, marks: Floats) -> int:
 
 
 @jit_inlined
+def least_loss(
+    rows: Floats, level: int, marks: Floats, floor: Floats, kept: int, cap: float
+) -> float:
+    """What it costs at least to leave out all but `kept` free columns.
+
+    With ``diag(floor)`` under the Gram matrix, each costs ``floor * coef^2`` or more. Capping these
+    at any value bounds the sum of all but the largest, without sorting them.
+    """
+    sums = zero = spread(0.0)
+    for i in range(0, rows.shape[2], _LANES):
+        coef = if_above(
+            load(rows, (level, DIAGONAL, i)), spread(SWEPT), zero, load(rows, (level, CROSS, i))
+        )
+        loss = if_above(load(marks, (i,)), spread(-1.0), load(floor, (i,)) * coef * coef, zero)
+        sums = sums + if_above(loss, spread(cap), spread(cap), loss)
+    return total(sums) - kept * cap
+
+
+@jit_inlined
 def may_pair(
     sweeps: Sweeps, level: int, j: int, marks: Floats, alone: float, paired: float, limit: float
 ) -> bool:

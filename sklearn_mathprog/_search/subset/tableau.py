@@ -32,15 +32,16 @@ class Tableau:
 
     `value` belongs to the groups taken, and `bound` to all that remain. Both ignore signs. `trace`
     is that of the inverse Gram matrix of a basis of the free columns, and inf if they have so many
-    dependencies that it would bound nothing.
+    dependencies that it would bound nothing. ``diag(floor)`` lies under the design's Gram matrix.
     """
 
-    def __init__(self, design: Design, states: Ints) -> None:
+    def __init__(self, design: Design, states: Ints, floor: Floats) -> None:
         self._design, self._states = design, states
         self._groups = np.flatnonzero(states == FREE)
         self._taken = design.columns_of(design.forced + tuple(np.flatnonzero(states == TAKEN)))
         self._columns = design.columns_of(self._groups.tolist())
         self._project()
+        self._floor = floor[self._columns] * self._factor**2
         self.value = float(self._target @ self._target)
         self.bound, self.trace, self.singular = 0.0, np.inf, True
         if 2 * len(self._columns) <= 3 * len(self._target):
@@ -58,7 +59,7 @@ class Tableau:
         noise = design.noise[self._columns] + design.noise[kept] @ np.abs(recipes[:, :-1])
         norms = np.linalg.norm(rest[:, :-1], axis=0)
         self._alive = norms > noise
-        factor = self._alive / np.maximum(norms, noise)
+        self._factor = factor = self._alive / np.maximum(norms, noise)
         self._vectors, self._target = rest[:, :-1] * factor, rest[:, -1]
         self._noise = np.where(self._alive, noise * factor, 1.0)
         recipes[:, :-1] *= factor
@@ -106,6 +107,7 @@ class Tableau:
             owner=owner,
             states=np.full(len(sizes), FREE, dtype=np.int8),
             marks=marks,
+            floor=np.concatenate([self._floor, np.zeros(len(marks) - width)]),
             path=np.empty((len(sizes), 3), dtype=np.int64),
         )
         checks = None
@@ -123,7 +125,10 @@ class Tableau:
                 scratch=np.empty(len(self._target)),
                 roles=roles,
             )
-        rules = kernel.Rules(max_work, max_trace, margin, bounded, signed, singular, only_best)
+        floored = not singular and not design.grouped and bool(self._floor.any())
+        rules = kernel.Rules(
+            max_work, max_trace, margin, bounded, floored, signed, singular, only_best
+        )
         limits = np.concatenate([cutoffs + margin, np.full(2, -np.inf)])
         reported = np.empty((kernel.MAX_REPORTS + len(limits), len(sizes)), dtype=np.int8)
         findings = np.empty((len(reported), 2))

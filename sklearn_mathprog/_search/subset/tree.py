@@ -12,8 +12,7 @@ from ..._typing import Ints
 from .design import Design
 from .kernel import FREE, LEFT_OUT
 from .ledger import Ledger
-from .node import Node, Outcome, Round, Visit
-from .perspective import Perspective
+from .node import Bounding, Node, Outcome, Round, Visit
 
 # The kernel's work on one node, in units of about a nanosecond. It doubles from round to round.
 _FIRST_SLICE = 4_000_000
@@ -34,11 +33,11 @@ class Tree:
         ledger: Ledger,
         sizes: list[int],
         root: Node,
-        perspective: Perspective | None,
+        bounding: Bounding,
         budget: Budget,
     ) -> None:
         self._ledger, self._design, self._sizes = ledger, ledger.design, sizes
-        self._perspective, self._budget = perspective, budget
+        self._bounding, self._budget = bounding, budget
         self._cutoffs = np.full(max(sizes) + 1, np.inf)
         self._slice, self._width = _FIRST_SLICE, 2
         self.nodes = [root]
@@ -82,7 +81,7 @@ class Tree:
         del self.nodes[-self._width :]
         shared = Round(
             design=self._design,
-            perspective=self._perspective,
+            bounding=self._bounding,
             cutoffs=self._cutoffs,
             incumbent=self._ledger.last_value(max(self._sizes)),
             only_best=self._ledger.n_best == 1,
