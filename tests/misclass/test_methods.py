@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from sklearn_mathprog import MisclassMinimizer
+from sklearn_mathprog import MisclassMinimizer, RobustLPClassifier
 from sklearn_mathprog._budget import Budget
 from sklearn_mathprog._programs.misclass import Plane
 from sklearn_mathprog._search.misclass import exact
@@ -98,6 +98,16 @@ def test_hybrid_rounds_translate_best_and_rotate_by_the_lp():
     )
     hinge = np.maximum(1 - sides * (X @ history[1]["coef"][0] + threshold), 0).sum()
     assert hinge == pytest.approx(rotation.fun, rel=1e-6)
+
+
+@pytest.mark.parametrize("method", ["hybrid", "parametric"])
+def test_a_rare_class_that_makes_the_lp_plane_null_is_still_fitted(method):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1000, 5))
+    y = X.sum(axis=1) / np.sqrt(5) + rng.standard_normal(1000) > 2
+    with pytest.warns(UserWarning, match="constant"):
+        RobustLPClassifier(class_weight=None).fit(X, y)
+    assert MisclassMinimizer(method=method).fit(X, y).n_errors_ < 0.9 * y.sum()
 
 
 def test_dropping_rows_finds_the_few_that_were_flipped():

@@ -1,5 +1,6 @@
 """The convex steps: the LP plane, dropping and restoring rows, and the widest margin."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,16 @@ _DROPPED_SHARE = 0.25
 
 
 def lp_plane(best: Incumbent) -> Plane:
-    """The plane of least hinge loss, which is offered and returned."""
-    budget = Budget(_LP_SHARE * best.budget.remaining())
-    plane = _least_hinge(best.problem, budget)
+    """The plane of least hinge loss, which is offered and returned.
+
+    A rare class can make that w = 0, which leaves nothing to move. The classes are then balanced.
+    """
+    problem, budget = best.problem, Budget(_LP_SHARE * best.budget.remaining())
+    plane = _least_hinge(problem, budget)
+    if not plane.coef.any() and not budget.expired():
+        best.offer(plane, "LP plane")
+        balanced = replace(problem, cost=problem.cost / problem.class_costs[problem.y])
+        plane = _least_hinge(balanced, budget)
     if budget.expired():
         best.status = "time_limit"
     best.offer(plane, "LP plane")

@@ -154,7 +154,8 @@ class _Proof:
         part = _slice(small, own)
         if part.frame.blur(small.X) > _MOST_BLUR:
             self.best.scope = _BLURRED
-            if enumeration_work(*part.system.rows.shape, True) < _SECOND_LOOK_WORK:
+            n_rows, rank = part.system.rows.shape
+            if enumeration_work(n_rows, rank, True) < _SECOND_LOOK_WORK:
                 # A wide frame hides other planes, so together the two seldom miss one.
                 yield from self._go_through(_slice(small, own, wide=True), columns)
         yield from self._go_through(part, columns)

@@ -86,9 +86,10 @@ class _Bilinear:
             if value == 0 or value >= last * (1 - 1e-9):
                 break
         value = self._marks(point, count)[1]
-        if value > 0:
-            self.point = point
         plane = self._plane(point)
+        # At w = 0 all rows of a class tie, so the next count could not choose among them.
+        if value > 0 and np.abs(point[: -self.problem.n_scores]).max() > _ZERO:
+            self.point = point
         merit = self.problem.merit(plane)
         self.best.record(plane, merit, count=float(count), value=self.margin * value)
         return value, self.problem.cost.sum() - self.best.merit.errors
