@@ -13,6 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Enough to vectorise sums. Full fastmath would assume that there are no infinities.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
+_UNMANAGED_PART = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def _compile(function: F, **options: Any) -> F:
@@ -49,8 +50,12 @@ def jit_unmanaged(function: F) -> F:
 
 def jit_inlined(function: F) -> F:
     """A part of a `jit_unmanaged` function. It is inlined there, so a call costs nothing."""
-    options = {"_nrt": False, "forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(F, register_jitable(**options)(function))
+    return cast(F, register_jitable(forceinline=True, **_UNMANAGED_PART)(function))
+
+
+def jit_outlined(function: F) -> F:
+    """Like `jit_inlined`, for a large part that is called from several places, or seldom."""
+    return cast(F, register_jitable(forceinline=False, **_UNMANAGED_PART)(function))
 
 
 class _WorkClock(event.Listener):

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..._budget import Budget
 from ..._typing import Floats, Ints
+from .checks import FREE, LEFT_OUT, TAKEN
 from .design import EPS, Design
 from .fits import Subset, fit_subset
-from .kernel import FREE, LEFT_OUT, TAKEN
 from .local import Moves
 from .perspective import Perspective
 from .sweeps import MAX_COLUMNS

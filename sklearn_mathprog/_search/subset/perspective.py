@@ -19,10 +19,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ..._budget import Budget
 from ..._jit import jit_reordered
 from ..._typing import Floats, Ints
+from .checks import FREE, LEFT_OUT, TAKEN
 from .design import EPS, MAX_GRAM, Design
 from .diagonal import LEAST_DIAGONAL, lift, shifted_inverse, spare_diagonal
 from .fits import Subset
-from .kernel import FREE, LEFT_OUT, TAKEN
 
 _MAX_ROUNDS = 40
 _STEPS_A_ROUND = 5

@@ -4,8 +4,8 @@ import itertools
 import math
 
 from ..._budget import Budget
+from .checks import FREE
 from .fits import fit_subset
-from .kernel import FREE
 from .ledger import Ledger
 from .local import LocalSearch
 from .node import Bounding, Node

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..._typing import Floats, Ints
 from . import kernel
+from .checks import BASIC, DEPENDENT, FREE, TAKEN, Checks
 from .design import EPS, Design
 from .fits import Span
-from .kernel import FREE, TAKEN
 from .sweeps import MARK, new_stack
 
 # Rounding in a value of the kernel is below this, times the trace of the inverse, times the value
@@ -86,49 +86,36 @@ class Tableau:
         design, width = self._design, len(self._columns)
         bounded = self.trace <= max_trace
         margin = ROUNDING * max_trace * self.value
-        sign = design.sign[self._columns]
-        signed, singular = bounded and bool(sign.any()), self.singular or not bounded
-        sizes = np.bincount(design.group)[self._groups]
-        owner = np.repeat(np.arange(len(sizes)), sizes)
-
-        gram, cross = self._vectors.T @ self._vectors, self._target @ self._vectors
-        deepest = int(np.sort(sizes)[::-1][: len(cutoffs)].sum())
-        forward = new_stack(gram, cross, self.value, deepest + 1)
-        levels = min(4 * width + 8 if signed or singular else width + 3, _MAX_LEVELS)
-        if bounded:
-            backward = new_stack(*self._swept(), self.bound, levels)
-        else:
-            # A level that is never left, and that ranks the columns by their gain.
-            backward = new_stack(-np.eye(width), cross, bound, 1)
-        marks = np.full(forward.rows.shape[2], -np.inf)
-        marks[:width] = MARK * np.arange(width)
-        branching = kernel.Branching(
-            starts=np.concatenate([[0], sizes.cumsum()]),
-            owner=owner,
-            states=np.full(len(sizes), FREE, dtype=np.int8),
-            marks=marks,
-            floor=np.concatenate([self._floor, np.zeros(len(marks) - width)]),
-            path=np.empty((len(sizes), 3), dtype=np.int64),
+        signed, singular = (
+            bounded and bool(design.sign[self._columns].any()),
+            self.singular or not bounded,
         )
-        checks = None
-        if singular or signed or len(self._forced):
-            roles = np.full((len(backward.rows), width), kernel.DEPENDENT, dtype=np.int8)
-            if bounded:
-                roles[0, self._span.kept] = kernel.BASIC
-            bound_in = (sign != 0) & (sizes[owner] > 1) | (self._has_bound_in() or not only_best)
-            checks = kernel.Checks(
-                sign=sign,
-                forced=np.ascontiguousarray(self._forced),
-                bound_in=bound_in,
-                vectors=np.ascontiguousarray(self._vectors.T),
-                noise=self._noise,
-                scratch=np.empty(len(self._target)),
-                roles=roles,
-            )
         floored = not singular and not design.grouped and bool(self._floor.any())
         rules = kernel.Rules(
             max_work, max_trace, margin, bounded, floored, signed, singular, only_best
         )
+        sizes = np.bincount(design.group)[self._groups]
+
+        gram, cross = self._vectors.T @ self._vectors, self._target @ self._vectors
+        deepest = int(np.sort(sizes)[::-1][: len(cutoffs)].sum())
+        forward = new_stack(gram, cross, self.value, deepest + 1)
+        if bounded:
+            levels = min(4 * width + 8 if signed or singular else width + 3, _MAX_LEVELS)
+            backward = new_stack(*self._swept(), self.bound, levels)
+        else:
+            # A level that is never left, and that ranks the columns by their gain.
+            backward = new_stack(-np.eye(width), cross, bound, 1)
+        padding = np.zeros(forward.rows.shape[2] - width)
+        branching = kernel.Branching(
+            starts=np.concatenate([[0], sizes.cumsum()]),
+            states=np.full(len(sizes), FREE, dtype=np.int8),
+            marks=np.concatenate([MARK * np.arange(width), padding - np.inf]),
+            floor=np.concatenate([self._floor, padding]),
+            path=np.empty((len(sizes), 3), dtype=np.int64),
+        )
+        checks = None
+        if singular or signed or len(self._forced):
+            checks = self._checks(sizes, len(backward.rows), rules)
         limits = np.concatenate([cutoffs + margin, np.full(2, -np.inf)])
         reported = np.empty((kernel.MAX_REPORTS + len(limits), len(sizes)), dtype=np.int8)
         findings = np.empty((len(reported), 2))
@@ -142,6 +129,23 @@ class Tableau:
             for line, (value, is_open) in zip(states, findings[:count].tolist(), strict=True)
         ]
         return reports, work
+
+    def _checks(self, sizes: Ints, levels: int, rules: kernel.Rules) -> Checks:
+        sign, owner = self._design.sign[self._columns], np.repeat(np.arange(len(sizes)), sizes)
+        roles = np.full((levels, len(owner)), DEPENDENT, dtype=np.int8)
+        if rules.bounded:
+            roles[0, self._span.kept] = BASIC
+        all_bound_in = self._has_bound_in() or not rules.only_best
+        return Checks(
+            owner=owner,
+            sign=sign,
+            noise=self._noise,
+            roles=roles,
+            forced=np.ascontiguousarray(self._forced),
+            bound_in=(sign != 0) & (sizes[owner] > 1) | all_bound_in,
+            vectors=np.ascontiguousarray(np.vstack([self._vectors.T, self._target])),
+            singular=rules.singular,
+        )
 
     def _has_bound_in(self) -> bool:
         """Whether a column with a sign was taken that cannot leave the subset on its own."""

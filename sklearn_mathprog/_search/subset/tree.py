@@ -9,14 +9,14 @@ import numpy as np
 from ..._budget import Budget
 from ..._threads import parallel_map
 from ..._typing import Ints
+from .checks import FREE, LEFT_OUT
 from .design import Design
-from .kernel import FREE, LEFT_OUT
 from .ledger import Ledger
 from .node import Bounding, Node, Outcome, Round, Visit
 
 # The kernel's work on one node, in units of about a nanosecond. It doubles from round to round.
 _FIRST_SLICE = 4_000_000
-_LONGEST_SLICE = 48_000_000
+_LONGEST_SLICE = 32_000_000
 
 _WIDEST_ROUND = 32
 # Up to so many nodes the lowest bound goes first, and beyond it the deepest node.
