@@ -82,6 +82,23 @@ class Case:
         }
 
 
+def rss_of_all_subsets(X, y, k):
+    """Of exactly k columns, which must be well conditioned, and an intercept."""
+    X, y = X - X.mean(axis=0), y - y.mean()
+    subsets = np.array(list(itertools.combinations(range(X.shape[1]), k)))
+    grams, cross = (X.T @ X)[subsets[:, :, None], subsets[:, None]], (y @ X)[subsets]
+    return y @ y - (np.linalg.solve(grams, cross[..., None])[..., 0] * cross).sum(axis=1)
+
+
+def sparse_signal(n_rows, n_columns, k, noise=1.0, seed=0):
+    """Neighbouring columns correlate. Also returns the k columns that matter."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_columns))
+    X[:, 1:] += 0.5 * X[:, :-1]
+    true = np.linspace(0, n_columns - 1, k).astype(int)
+    return X, X[:, true].sum(axis=1) + noise * rng.normal(size=n_rows), true
+
+
 def random_case(seed, ridge=False):
     rng = np.random.default_rng(seed)
     kind, p = KINDS[rng.integers(len(KINDS))], int(rng.integers(2, 11))

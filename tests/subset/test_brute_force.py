@@ -14,9 +14,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_mathprog import BestSubsetRegressor, best_subset_path
 from sklearn_mathprog._budget import Budget
 from sklearn_mathprog._estimators import rows
-from sklearn_mathprog._search.subset import local, node, sizes, sweeps, tableau, tree
+from sklearn_mathprog._search.subset import local, node, perspective, sizes, sweeps, tableau, tree
 
-from .oracle import random_case
+from .oracle import random_case, rss_of_all_subsets
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -31,6 +31,13 @@ ROUTES = {
         (tableau, "_MAX_LEVELS", 7),
     ],
     "relaxed": [(sizes, "_NARROW", 0), (node, "_ENUMERABLE", 0), (tree, "_FIRST_SLICE", 200)],
+    "lifted": [
+        (sizes, "_NARROW", 0),
+        (sizes, "_LEAST_LIFTED", 1),
+        (node, "_ENUMERABLE", 0),
+        (tree, "_FIRST_SLICE", 200),
+        (perspective.Perspective, "of", lambda design: None),
+    ],
     "no kernel": [(sizes, "_NARROW", 0), (node, "MAX_COLUMNS", 0), (node, "_CHEAP_COLUMNS", 0)],
     "sparse": [
         (rows, "SPARSE_CELLS", 0),
@@ -149,3 +156,18 @@ def test_the_bound_holds_wherever_time_runs_out(name, seed):
     optimum, certificate = min(case.values(k).values()), model.certificate_
     assert certificate.bound <= optimum * (1 + 2e-8) + 2e-12 * case.baseline + 1e-28
     assert certificate.status == ("time_limit" if caught else "optimal")
+
+
+@pytest.mark.parametrize("name", ["default", "relaxed", "lifted"])
+@pytest.mark.parametrize(("n_rows", "correlation"), [(14, 0.0), (30, 0.9), (300, 0.2)])
+def test_deep_trees_over_several_lanes(name, n_rows, correlation):
+    rng = np.random.default_rng(n_rows)
+    X = rng.normal(size=(n_rows, 18))
+    X[:, 1:] += correlation * X[:, :-1]
+    y = X[:, ::3].sum(axis=1) / np.sqrt(n_rows) + rng.normal(size=n_rows)
+    with route(name):
+        path = best_subset_path(X, y, 6, 2, time_limit=None)
+        model = BestSubsetRegressor(k=6, time_limit=None).fit(X, y)
+    expected = np.concatenate([np.sort(rss_of_all_subsets(X, y, k))[:2] for k in range(1, 7)])
+    assert path["rss"][1:] == pytest.approx(expected, rel=1e-7)
+    assert model.certificate_.objective == pytest.approx(expected[-2], rel=1e-7)

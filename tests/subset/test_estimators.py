@@ -1,0 +1,155 @@
+"""Options, ties, errors, the path, cross-validation and the MIQP."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.compose import ColumnTransformer
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from sklearn_mathprog import BestSubsetRegressor, BestSubsetRegressorCV, best_subset_path
+
+from ..support import scip_optimum
+from .oracle import sparse_signal
+
+X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"k": 1, "include": ["age", "sex"]}, "include forces 2 features.*k=1"),
+        ({"max_k": 1, "include": ["age", "sex"]}, "max_k=1"),
+        ({"include": ["height"]}, "include.*height"),
+        ({"feature_groups": [0, 1]}, "feature_groups"),
+        ({"bounds": (-1, 1)}, "bounds"),
+        ({"bounds": {"height": (0, None)}}, "bounds.*height"),
+        ({"k": "cp"}, "k must"),
+    ],
+)
+def test_impossible_requests_name_the_parameter(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        BestSubsetRegressor(**parameters).fit(X, y)
+
+
+def test_all_columns_give_ridge():
+    weight = np.random.default_rng(0).uniform(0, 2, len(y))
+    model = BestSubsetRegressor(k=99, alpha=50.0).fit(X, y, weight)
+    assert model.coef_ == pytest.approx(Ridge(alpha=50.0).fit(X, y, weight).coef_)
+    assert model.k_ == 10
+
+
+def test_non_negative_coefficients_give_nnls():
+    model = BestSubsetRegressor(k=10, bounds=(0, None)).fit(X, y)
+    expected = LinearRegression(positive=True).fit(X, y).coef_
+    assert model.coef_ == pytest.approx(expected)
+    assert (model.support_ == (expected > 0)).all()
+
+
+def test_it_selects_features_by_name():
+    model = BestSubsetRegressor(k=3, include="age").set_output(transform="pandas").fit(X, y)
+    pd.testing.assert_frame_equal(model.transform(X), X[["age", "bmi", "s5"]])
+
+
+def test_ties_go_to_earlier_columns_and_useless_ones_stay_out():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 30))
+    columns = np.column_stack([np.ones(30), c, -2 * a, a, b, b])
+    model = BestSubsetRegressor(k=4).fit(columns, a + b)
+    assert model.get_support(indices=True).tolist() == [2, 4]
+    assert model.certificate_.status == "optimal"
+
+
+def test_groups_follow_an_encoder_whose_columns_change_between_folds():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(90, 3)), columns=["u", "v", "w"])
+    frame["town"] = ["rare", *rng.choice(["a", "b", "c"], 89)]
+    target = frame["v"] + frame["town"].map({"a": -3, "b": 0, "c": 3, "rare": 0})
+    encoder = ColumnTransformer(
+        [("town", OneHotEncoder(sparse_output=False, handle_unknown="ignore"), ["town"])],
+        remainder="passthrough",
+        verbose_feature_names_out=False,
+    ).set_output(transform="pandas")
+    model = BestSubsetRegressor(feature_groups=lambda name: name.split("_")[0])
+    search = GridSearchCV(make_pipeline(encoder, model), {"bestsubsetregressor__k": [1, 2]})
+    best = search.fit(frame, target).best_estimator_[-1]
+    assert set(best.get_feature_names_out()) == {"town_a", "town_b", "town_c", "town_rare", "v"}
+    assert (best.k_, search.score(frame, target)) == (2, pytest.approx(1.0))
+
+
+def test_the_columns_of_the_path():
+    path = pd.DataFrame(best_subset_path(X, y, 4, 3))
+    assert path["k"].tolist() == [0, *np.repeat([1, 2, 3, 4], 3)]
+    n, full = len(y), np.sum((y - LinearRegression().fit(X, y).predict(X)) ** 2)
+    for line in path[1:].itertuples():
+        chosen, d = X[list(line.features)], line.k + 1
+        peer = LinearRegression().fit(chosen, y)
+        rss = np.sum((y - peer.predict(chosen)) ** 2)
+        assert line.coef[line.support] == pytest.approx(peer.coef_)
+        assert (line.intercept, line.rss) == pytest.approx((peer.intercept_, rss))
+        assert line.aic == pytest.approx(n * np.log(rss / n) + 2 * d)
+        assert line.bic == pytest.approx(n * np.log(rss / n) + np.log(n) * d)
+        assert line.cp == pytest.approx(rss / full * (n - 11) - n + 2 * d)
+        assert line.adjusted_r2 == pytest.approx(
+            1 - (1 - peer.score(chosen, y)) * (n - 1) / (n - d)
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "scoring", "cv"),
+    [
+        ({}, None, KFold(4)),
+        ({"alpha": 5.0, "include": [1]}, "r2", ShuffleSplit(3, train_size=0.3, random_state=0)),
+        ({"fit_intercept": False, "bounds": (0, None)}, "neg_mean_absolute_error", KFold(3)),
+    ],
+)
+def test_folds_from_one_gram_matrix_score_as_separate_fits_do(options, scoring, cv):
+    columns, target, _ = sparse_signal(80, 8, 3)
+    columns[20:, 2] = 0.0  # Constant in one fold.
+    model = BestSubsetRegressorCV(max_k=5, cv=cv, scoring=scoring, **options)
+    model.fit(sparse.csr_array(columns), target)
+    grid = GridSearchCV(
+        BestSubsetRegressor(**options),
+        {"k": model.ks_},
+        cv=cv,
+        scoring=scoring or "neg_mean_squared_error",
+    ).fit(columns, target)
+    for fold, scores in enumerate(model.cv_scores_.T):
+        assert scores == pytest.approx(grid.cv_results_[f"split{fold}_test_score"])
+    assert model.coef_ == pytest.approx(grid.best_estimator_.coef_)
+
+
+def test_the_one_standard_error_rule():
+    best, plain = (BestSubsetRegressorCV(rule=rule).fit(X, y) for rule in ("best", "one-se"))
+    means, scores = best.cv_scores_.mean(axis=1), best.cv_scores_[best.k_]
+    near = means >= scores.mean() - scores.std(ddof=1) / np.sqrt(5)
+    assert plain.k_ == near.argmax() < best.k_ == means.argmax()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"k": "bic"},
+        {"k": 2, "alpha": 3.0, "include": [1], "bounds": (0, None)},
+        {"k": 2, "feature_groups": [0, 0, 1, 2, 2, 3]},
+    ],
+)
+def test_scip_agrees_under_the_derived_big_m(options, tmp_path):
+    columns, target, _ = sparse_signal(30, 6, 3)
+    model = BestSubsetRegressor(**options).fit(columns, target)
+    optimum = scip_optimum(model.formulate(columns, target), tmp_path / "subset.lp")
+    assert optimum == pytest.approx(model.certificate_.objective, rel=1e-5)
+
+
+def test_dependent_columns_need_a_given_big_m(tmp_path):
+    columns, target, _ = sparse_signal(30, 4, 2)
+    columns = np.column_stack([columns, columns[:, 0]])
+    model = BestSubsetRegressor(k=2).fit(columns, target)
+    for big_m in (None, -1.0, [1.0, 2.0]):
+        with pytest.raises(ValueError, match="big_m"):
+            model.formulate(columns, target, big_m=big_m)
+    optimum = scip_optimum(model.formulate(columns, target, big_m=10), tmp_path / "subset.lp")
+    assert optimum == pytest.approx(model.certificate_.objective, rel=1e-5)
