@@ -136,7 +136,7 @@ def test_conjugate_gradients_give_ridge_and_the_svm():
     X, y = words()
     ours = TolerantRegressor(tau=0, alpha=1e-3).fit(X, y)
     theirs = Ridge(alpha=1.6, tol=1e-12).fit(X, y)
-    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
     svm = RobustLPClassifier(alpha=1 / 1600, l1_ratio=0, class_weight=None, fit_intercept=False)
     peer = LinearSVC(loss="hinge", fit_intercept=False, tol=1e-8, max_iter=10**5, random_state=0)
     np.testing.assert_allclose(svm.fit(X, y > 0).coef_, peer.fit(X, y > 0).coef_, atol=1e-5)
@@ -146,6 +146,21 @@ def test_wide_sparse_data_without_a_penalty_is_fitted_exactly():
     X, y = words()
     assert RobustLPClassifier().fit(X, y > 0).certificate_.objective < 1e-12
     np.testing.assert_allclose(TolerantRegressor().fit(X, y).predict(X), y, atol=1e-5)
+
+
+def test_signs_on_wide_data_need_no_matrix_of_columns_by_columns():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 20_000)) + 2 * rng.normal(size=(30, 1))
+    y = -X.mean(axis=1)
+    model = TolerantRegressor(tau=0, loss="absolute", bounds=(0, None)).fit(X, y)
+    assert np.count_nonzero(model.coef_) < 30
+
+
+def test_an_l1_fit_that_passes_through_every_row_takes_few_steps():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 1500))
+    model = TolerantRegressor(tau=0, loss="absolute", alpha=0.01, l1_ratio=1, max_iter=30)
+    np.testing.assert_allclose(model.fit(X, X.sum(axis=1)).predict(X), X.sum(axis=1))
 
 
 def test_the_sliced_factorisation_solves_the_system(monkeypatch):

@@ -177,6 +177,15 @@ class Problem:
             low, high = np.append(low, self.side.low), np.append(high, self.side.high)
         return np.minimum(np.maximum(dual, low), high)
 
+    def balanced(self, dual: Floats) -> Floats:
+        """With the heavier sign of a dual point scaled down, as a single intercept requires."""
+        if self.design.n_scores > 1 or len(self.side) or not self.is_intercept.any():
+            return dual
+        up, down = dual[dual > 0].sum(), -dual[dual < 0].sum()
+        if not up * down:
+            return dual
+        return dual * np.where(dual > 0, min(down / up, 1.0), min(up / down, 1.0))
+
     def subgradient(self, theta: Floats, pull: Floats) -> Floats:
         """The subgradient of the penalty and the bounds at `theta` that is nearest to `pull`."""
         least = np.where(theta <= self.lower, -np.inf, np.where(theta > 0, self.l1, -self.l1))

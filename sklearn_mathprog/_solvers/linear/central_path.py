@@ -61,7 +61,11 @@ class CentralPath:
         """A point where every product s z is the same, and boxed terms meet their equations."""
         terms, loss, finite = self.terms, self.problem.loss, self._finite
         reach = float(np.abs(residual[terms.line < self.problem.n_rows]).mean()) + 1e-9
-        mu = 2.5 * reach * (loss.high - loss.low).mean() * (reach if loss.kind == "squared" else 1)
+        cost, power = (loss.high - loss.low).mean(), 2 if loss.kind == "squared" else 1
+        if loss.kind != "hard":  # A start that fits every row can still be far from the optimum.
+            worth = self.problem.penalty(self.theta) / (cost * len(residual))
+            reach = max(reach, min(0.1 * worth, 1.0) ** (1 / power))
+        mu = 2.5 * cost * reach**power
         boxed = finite.all(axis=0)
         width = np.where(boxed, terms.high - terms.low, 1.0)
         # The root of mu / near - mu / (width - near) = |residual|.

@@ -44,7 +44,7 @@ def first_order(problem: Problem, limits: Limits, start: Floats) -> Outcome:
             theta[at], dual, steps = part, new_dual, steps + taken
             work += taken * _FLOPS_AN_ENTRY * (small.design.n_entries + 10 * small.n_rows)
 
-            outcome = _judged(problem, theta, dual)
+            outcome = Outcome.at(problem, theta, problem.balanced(dual))
             limits.report(f"{len(features):,} features in use", outcome)
             gap = problem.gap(outcome.objective, outcome.bound)
             if problem.loss.kind == "squared" and gap <= next_try:
@@ -62,7 +62,8 @@ def first_order(problem: Problem, limits: Limits, start: Floats) -> Outcome:
                 break
     except OutOfTime:
         status = "time_limit"
-    return _judged(problem, theta, dual).ended(status, steps // _STEPS_AN_ITERATION)
+    outcome = Outcome.at(problem, theta, problem.balanced(dual))
+    return outcome.ended(status, steps // _STEPS_AN_ITERATION)
 
 
 @dataclass(frozen=True)
@@ -136,14 +137,6 @@ class _Run:
 
 def _positive(squares: Floats) -> Floats:
     return np.where(squares > 0, squares, 1.0)
-
-
-def _judged(problem: Problem, theta: Floats, dual: Floats) -> Outcome:
-    """With the heavier sign of the dual point scaled down, as a single intercept requires."""
-    up, down = dual[dual > 0].sum(), -dual[dual < 0].sum()
-    if problem.design.n_scores == 1 and problem.is_intercept.any() and up * down > 0:
-        dual = dual * np.where(dual > 0, min(down / up, 1.0), min(up / down, 1.0))
-    return Outcome.at(problem, theta, dual)
 
 
 def _finished(problem: Problem, theta: Floats, dual: Floats, limits: Limits) -> Outcome:

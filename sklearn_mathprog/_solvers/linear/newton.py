@@ -38,6 +38,8 @@ class _Iterate:
         dual = problem.loss.high * self.modelled
         if len(problem.side):
             dual = problem.clip_dual(np.append(dual, self.side_dual))
+        elif not _has_small_gram(problem) and problem.ridge.any():
+            dual = problem.balanced(dual)  # An iterative step meets the equalities only roughly.
         objective = problem.objective(self.theta, self.residual)
         return Outcome(self.theta, dual, objective, problem.bound(self.theta, dual))
 

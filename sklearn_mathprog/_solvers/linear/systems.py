@@ -43,6 +43,8 @@ _LEAST_CURVATURE = 1e-12
 def newton_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause) -> System:
     """Factor the system in its smaller form. Rows of A have positive weights."""
     n_dual = problem.n_rows + len(problem.side)
+    if problem.size > 2 * (np.count_nonzero(movable) + 50) * problem.design.n_scores:
+        return _without_fixed_features(problem, weight, movable, pause)
     over_rows, size = _smaller_form(problem, movable)
     smooth = problem.loss.kind == "squared" and not weight[n_dual:].any()
     iterative = problem.design.is_sparse and size > (FACTOR_SIZE if smooth else _most(problem))
@@ -52,6 +54,25 @@ def newton_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause)
     build = _over_rows if over_rows else _over_columns
     curvature = problem.ridge + weight[n_dual:]
     return build(problem, weight[:n_dual], curvature, movable, iterative, pause)
+
+
+def _without_fixed_features(
+    problem: Problem, weight: Floats, movable: Mask, pause: Pause
+) -> System:
+    """The same system, where most coordinates rest at 0 or at a bound."""
+    moves = movable.reshape(problem.design.n_scores, -1).any(axis=0)
+    moves[-1] = True  # So that the selection is not empty.
+    n_dual, features = problem.n_rows + len(problem.side), np.flatnonzero(moves)
+    at = problem.coordinates(features)
+    lines = np.append(np.arange(n_dual), n_dual + at)
+    system = newton_system(problem.select(features), weight[lines], movable[at], pause)
+
+    def solve(imbalance: Floats, force: Floats) -> tuple[Floats, Floats]:
+        step = np.zeros(problem.size)
+        step[at], change = system(imbalance[at], force[lines])
+        return step, np.append(change[:n_dual], step)
+
+    return solve
 
 
 def careful_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause) -> System:
