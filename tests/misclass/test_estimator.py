@@ -299,6 +299,16 @@ def test_only_verbose_prints(capfd):
     assert f"objective {model.n_errors_:g}" in capfd.readouterr().out.splitlines()[-1]
 
 
+def test_inner_solves_show_the_fits_own_count(capsys, monkeypatch):
+    monkeypatch.setattr("sklearn_mathprog._budget._SECONDS_BETWEEN_LINES", 0.0)
+    X, y = noisy(300, 8)
+    with pytest.warns(ConvergenceWarning):
+        fit(X, y, np.full(300, 1000.0), method="exact", n_init=1, time_limit=0.7, verbose=1)
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert sum(words[-2:] == ["LP", "plane"] for words in lines) > 2
+    assert all(float(words[4]) >= 1000 for words in lines)
+
+
 @pytest.mark.parametrize(
     ("name", "most"),
     [("bupa_liver", 83), ("pima_diabetes", 148), ("cleveland_heart", 29), ("ionosphere", 6)],

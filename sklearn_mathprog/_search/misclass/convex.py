@@ -22,7 +22,8 @@ def lp_plane(best: Incumbent) -> Plane:
 
     A rare class can make that w = 0, which leaves nothing to move. The classes are then balanced.
     """
-    problem, budget = best.problem, Budget(_LP_SHARE * best.budget.remaining())
+    problem = best.problem
+    budget = best.inner_budget("LP plane", _LP_SHARE * best.budget.remaining())
     plane = _least_hinge(problem, budget)
     if not plane.coef.any() and not budget.expired():
         best.offer(plane, "LP plane")
@@ -65,7 +66,7 @@ def drop_and_restore(best: Incumbent, plane: Plane, most_solves: int) -> Plane:
     Where errors are few and columns many, a few far rows bend the LP plane, and each of them is
     found in one solve where a walk needs many pivots.
     """
-    problem, budget = best.problem, best.budget.quiet()
+    problem, budget = best.problem, best.inner_budget("dropping rows")
     kept = np.ones(len(problem.y), dtype=bool)
     solves = 0
 
@@ -122,7 +123,7 @@ def widest_plane(
 def widen(best: Incumbent) -> None:
     """Move to the widest margin that keeps the same rows right, if a recount is no worse."""
     problem = best.problem
-    budget = Budget(max(best.budget.remaining(), _LAST_MOVE_SECONDS))
+    budget = best.inner_budget("widest margin", max(best.budget.remaining(), _LAST_MOVE_SECONDS))
     margins, columns = problem.margins(best.plane), best.plane.columns
     # Without an intercept, a row that is right by a tie may have no margin to gain.
     right = ~problem.wrong(best.plane) if problem.fit_intercept else margins > 0

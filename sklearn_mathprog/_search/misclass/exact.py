@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._budget import Budget
 from ..._limits import MEMORY_LIMIT, check_memory
 from ..._programs.misclass import FewestErrors, Plane
 from ..._programs.misclass_milp import ErrorMilp
@@ -78,7 +79,7 @@ def _is_plainly_infeasible(best: Incumbent) -> bool:
     if not problem.fit_intercept:  # A tie, which the LP does not see, could serve.
         return False
     needed = problem.cost > problem.allowance[problem.y]
-    return widest_plane(problem, needed, problem.usable, best.budget.quiet())[1] is False
+    return widest_plane(problem, needed, problem.usable, best.inner_budget("recall"))[1] is False
 
 
 def _largest_rank(problem: FewestErrors) -> float:
@@ -226,7 +227,7 @@ def _restricted_bound(best: Incumbent, margin: float) -> tuple[str, float]:
     )
     milp = ErrorMilp.of(standard, margin, [""] * Z.shape[1], range(len(problem.y)))
     start = milp.point(standard, Plane(*scaling.from_user(*best.plane)))
-    solution = solve_highs(milp.program, best.budget, start, mip_abs_gap=0.0)
+    solution = solve_highs(milp.program, _InUnits(best.budget, unit), start, mip_abs_gap=0.0)
     bound = _rounded_up(problem, solution.bound * unit * (1 - 1e-9))
     if solution.x is None:
         return solution.status, bound
@@ -234,7 +235,18 @@ def _restricted_bound(best: Incumbent, margin: float) -> tuple[str, float]:
     claimed = float(cost @ wrong)
     _realise(best, Plane(*scaling.to_user(*plane)), claimed)
     if claimed < best.cutoff:  # A big-M row can leak more than the margin.
-        repaired, _ = widest_plane(problem, ~wrong, plane.columns, best.budget.quiet())
+        repaired, _ = widest_plane(problem, ~wrong, plane.columns, best.inner_budget("proof"))
         best.offer(repaired, "proof")
     closed = claimed / unit - solution.bound <= 1e-5 + 1e-13 * claimed / unit
     return solution.status, claimed if solution.status == "optimal" and closed else bound
+
+
+class _InUnits(Budget):
+    """The fit's budget, for a solver that counts in multiples of `unit`."""
+
+    def __init__(self, outer: Budget, unit: float) -> None:
+        super().__init__(outer.remaining())
+        self._outer, self._unit = outer, unit
+
+    def report(self, stage: str, objective: float, bound: float = 0.0) -> None:
+        self._outer.report(stage, objective * self._unit, bound * self._unit)

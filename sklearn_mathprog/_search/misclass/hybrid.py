@@ -35,7 +35,8 @@ def hybrid(best: Incumbent, max_iter: int) -> None:
             best.status = "iteration_limit"
             return
         last = merit.errors
-        standard = _rotate(problem, Z, Plane(*scaling.from_user(*plane)), best.budget.quiet())
+        budget = best.inner_budget("rotation")
+        standard = _rotate(problem, Z, Plane(*scaling.from_user(*plane)), budget)
         plane = Plane(*scaling.to_user(*standard))
 
 

@@ -1,5 +1,7 @@
 """The best plane so far, and what is known about it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,6 +43,11 @@ class Incumbent:
     def report(self, stage: str) -> None:
         self.budget.report(stage, self.merit.errors, self.bound)
 
+    def inner_budget(self, stage: str, seconds: float | None = None) -> Budget:
+        """For a solve with another objective. By default it has all the time that is left."""
+        seconds = self.budget.remaining() if seconds is None else seconds
+        return _InnerBudget(seconds, partial(self.report, stage))
+
     def record(self, plane: Plane, merit: Merit, **more: float) -> None:
         """Add a round to the history."""
         coef, intercept = plane.coef.copy(), plane.intercept.copy()
@@ -68,3 +75,15 @@ class Incumbent:
             self.status = "time_limit"
             return True
         return False
+
+
+class _InnerBudget(Budget):
+    """It shows the fit's own progress whenever the solve looks at the clock."""
+
+    def __init__(self, seconds: float, report: Callable[[], None]) -> None:
+        super().__init__(seconds)
+        self._report = report
+
+    def expired(self) -> bool:
+        self._report()
+        return super().expired()

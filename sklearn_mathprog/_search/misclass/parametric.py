@@ -71,7 +71,7 @@ class _Bilinear:
         box = sparse.eye_array(self.terms.shape[1], n_coef)
         balance = (self.terms.T, self.multipliers), (-box, above), (box, below)
         builder.rows(*balance, lower=0.0, upper=0.0)
-        self.session = HighsSession(builder.build(), best.budget.quiet(), presolve="off")
+        self.session = HighsSession(builder.build(), best.inner_budget("LP"), presolve="off")
 
     def solve(self, count: float) -> tuple[float, float]:
         """A stationary value of (13), from the last larger count's plane, and the best count."""

@@ -71,7 +71,8 @@ def _smoothed(best: Incumbent, runner: _Runner, steps: int, rng: np.random.Gener
     if best.should_stop():
         return runner
     _, plane, columns = runner
-    (plane,) = smooth(best.problem, [plane], columns, np.zeros(1), steps, best.budget, rng)
+    budget = best.inner_budget("smoothing")
+    (plane,) = smooth(best.problem, [plane], columns, np.zeros(1), steps, budget, rng)
     return min(runner, _enter(best, plane, columns), key=_merit)
 
 
@@ -82,8 +83,8 @@ def _starts(best: Incumbent, n_init: int, rng: np.random.Generator) -> list[_Run
     planes = [start]
     if not best.should_stop():
         noise = np.linspace(0.1, 1.0, n_init) ** 2 * 2 / problem.n_classes
-        starts = [start] * n_init
-        planes += smooth(problem, starts, columns, noise, _SMOOTHING_STEPS, best.budget, rng)
+        starts, budget = [start] * n_init, best.inner_budget("smoothing")
+        planes += smooth(problem, starts, columns, noise, _SMOOTHING_STEPS, budget, rng)
         unknowns = problem.n_scores * len(columns)
         solves = int(min(_WORK_PER_START * n_init / 2 / lp_work(problem), 3 * n_init))
         # With more errors than this for each unknown, walks do as well.

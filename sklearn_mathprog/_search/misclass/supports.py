@@ -50,6 +50,7 @@ def best_supports(
         )
         if problem is best.problem:
             best.offer(plane, "choosing features")
+        best.report("choosing features")
         work += done
         if best.should_stop() or work > _WORK_PER_START * n_init:
             break
