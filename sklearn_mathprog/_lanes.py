@@ -26,6 +26,9 @@ Lanes: TypeAlias = Any
 
 LINE_BYTES = 64
 
+TAGS = 2**13
+"""How many positions `tagged` can tell apart. That leaves a float32 three digits."""
+
 # By the number of lanes: 2^f interpolated at the Chebyshev points of [-1/2, 1/2], highest power
 # first. The relative errors are 5e-16 and 3e-9.
 _EXP2_POLYNOMIAL = {
@@ -53,7 +56,7 @@ _EXP2_POLYNOMIAL = {
     ),
 }
 _FORMAT: dict[int, Any] = {8: np.finfo(np.float64), 16: np.finfo(np.float32)}
-_RECIPROCAL_BITS = {8: 0x7FDE623822FC16E6, 16: 0x7EF311C7}
+_INVERSE_ROOT_BITS = {8: 0x5FE6EB50C7B537A9, 16: 0x5F375A86}
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Floats:
@@ -80,7 +83,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _vector_of(element: Any) -> Any:
-    return ir.VectorType(element, 8 if element == ir.DoubleType() else 16)
+    return ir.VectorType(element, 8 if element in (ir.DoubleType(), ir.IntType(64)) else 16)
 
 
 def _compiles_to(
@@ -187,10 +190,11 @@ def _emit_exp2(builder: Any, z: Any) -> Any:
     return builder.fmul(value, builder.bitcast(power, z.type))
 
 
-def _emit_rough_reciprocal(builder: Any, a: Any) -> Any:
+def _emit_rough_inverse_root(builder: Any, a: Any) -> Any:
     bits = _bits(builder, a)
+    half = builder.lshr(bits, _constant(1, bits))
     return builder.bitcast(
-        builder.sub(_constant(_RECIPROCAL_BITS[a.type.count], bits), bits), a.type
+        builder.sub(_constant(_INVERSE_ROOT_BITS[a.type.count], bits), half), a.type
     )
 
 
@@ -201,6 +205,18 @@ def _emit_rough_log2(builder: Any, a: Any) -> Any:
     leading = builder.lshr(bits, _constant(form.nmant - 7, bits))
     marked = builder.bitcast(builder.or_(leading, _bits(builder, large)), a.type)
     return builder.fsub(marked, _constant(2.0 ** (form.nmant - 7) + form.maxexp - 1, a))
+
+
+def _emit_tagged(builder: Any, a: Any, first: Any) -> Any:
+    bits = _bits(builder, a)
+    first = _emit_spread(builder, builder.trunc(first, bits.type.element))
+    tags = builder.or_(first, ir.Constant(bits.type, list(range(a.type.count))))
+    return builder.bitcast(builder.or_(builder.and_(bits, _constant(-TAGS, bits)), tags), a.type)
+
+
+def _emit_best_tag(builder: Any, a: Any) -> Any:
+    bits = builder.bitcast(_folding(_emit_larger)(builder, a), _bits(builder, a).type.element)
+    return builder.zext(builder.and_(bits, bits.type(TAGS - 1)), ir.IntType(64))
 
 
 _compiles_to(ir.IRBuilder.fadd, _LanesType, _LanesType)(operator.add)
@@ -266,10 +282,10 @@ def exp2(z: Lanes) -> Lanes:
     return np.exp2(np.maximum(z, _FORMAT[len(z)].minexp / 2))
 
 
-@_compiles_to(_emit_rough_reciprocal, _LanesType)
-def rough_reciprocal(a: Lanes) -> Lanes:
-    """1 / a to within 6%, for positive a, at the cost of one integer subtraction."""
-    return (_RECIPROCAL_BITS[len(a)] - a.view(f"i{a.itemsize}")).view(a.dtype)
+@_compiles_to(_emit_rough_inverse_root, _LanesType)
+def rough_inverse_root(a: Lanes) -> Lanes:
+    """1 / sqrt(a) to within 4%, for positive a, at the cost of two integer operations."""
+    return (_INVERSE_ROOT_BITS[len(a)] - (a.view(f"i{a.itemsize}") >> 1)).view(a.dtype)
 
 
 @_compiles_to(_emit_rough_log2, _LanesType)
@@ -277,3 +293,19 @@ def rough_log2(a: Lanes) -> Lanes:
     """A multiple of 1/128 within 0.1 of log2(a), for positive a. It is finite at 0."""
     form = _FORMAT[len(a)]
     return (a.view(f"u{a.itemsize}") >> (form.nmant - 7)) / 128 - (form.maxexp - 1)
+
+
+@_compiles_to(_emit_tagged, _LanesType, types.Integer)
+def tagged(a: Lanes, first: int) -> Lanes:
+    """Put the positions from `first` onward in the lowest bits, so that a maximum is an argmax.
+
+    An infinity becomes NaN, which `larger` passes over in its first argument.
+    """
+    bits = a.view(f"i{a.itemsize}")
+    return (bits & -TAGS | np.arange(first, first + len(a), dtype=bits.dtype)).view(a.dtype)
+
+
+@_compiles_to(_emit_best_tag, _LanesType, result=lambda _: types.int64)
+def best_tag(a: Lanes) -> int:
+    """The position that the largest of some `tagged` values carries."""
+    return int(a.max().view(f"i{a.itemsize}") & (TAGS - 1))

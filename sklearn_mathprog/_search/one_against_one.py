@@ -1,56 +1,112 @@
 """A support vector machine for each pair of classes, for several weightings and values of C."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from .._programs.svm.dual import DualFit, TwoClasses
-from .._programs.svm.expansion import class_pairs
-from .._programs.svm.gram import Gram
+from .._programs.svm.expansion import Expansion
+from .._programs.svm.gram import DOUBLE, Gram, LinearGram
+from .._programs.svm.pairs import laid_out, winners
+from .._solvers.svm.folds import can_solve_together, solve_fold, solve_together
 from .._solvers.svm.routes import solve_path
 from .._solvers.svm.settings import Settings
 from .._typing import Floats, Ints
 
-MOST_AT_ONCE = 8
-"""Problems that are solved at the same time. Each has an eighth of the memory for its blocks."""
+T = TypeVar("T")
 
-_LEAST_ROWS_TO_SHARE = 2000
+# Smaller problems spend their time in Python, where threads only take turns.
+_LEAST_ROWS, _LEAST_ROWS_IN_ALL = 250, 2000
 
 
-def pair_problems(y: Ints, cost: Floats, n_classes: int, C: float) -> list[TwoClasses]:
-    """The rows of positive cost in each pair, with SVC's signs.
+def shared_with_rest(gram: Gram, settings: Settings) -> tuple[Gram, Settings]:
+    """The matrix for many problems to read, and the settings with the memory that it leaves."""
+    shared = gram.shared(settings.row_cache, settings.budget)
+    used = 0 if shared is gram else len(gram.size) ** 2 * DOUBLE.itemsize
+    return shared, replace(settings, memory=settings.memory - used)
 
-    The first class of a pair is positive, unless there are only two classes.
+
+def solve_pairs(gram: Gram, pairs: Sequence[TwoClasses], settings: Settings) -> list[DualFit]:
+    def solve(pair: TwoClasses, settings: Settings) -> DualFit:
+        return solve_path(gram, pair, [pair.C], settings)[0]
+
+    return _each(solve, gram, pairs, 1, settings)
+
+
+def solve_folds(
+    gram: Gram, pairs: Sequence[TwoClasses], costs: Floats, Cs: Sequence[float], settings: Settings
+) -> list[list[list[DualFit]]]:
+    """The fits by pair, fold and C. A fold is a row of `costs`, which are 0 where it holds out.
+
+    The coefficients of a fit cover all rows of its pair. When the time is up, a path is cut short.
     """
-    members = [((y == code) & (cost > 0)).nonzero()[0] for code in range(n_classes)]
-    problems = []
-    for first, second in class_pairs(n_classes).tolist():
-        rows = np.concatenate([members[first], members[second]])
-        rows.sort(kind="stable")
-        signs = np.where(y[rows] == (second if n_classes == 2 else first), 1.0, -1.0)
-        problems.append(TwoClasses(rows, signs, cost[rows], C))
-    return problems
+
+    def alone(pair: TwoClasses, settings: Settings) -> list[list[DualFit]]:
+        folds = [replace(pair, cost=cost[pair.rows]) for cost in costs]
+        if can_solve_together(gram, folds, settings):
+            return solve_together(gram, folds, Cs, settings)
+        return _each(partial(solve_fold, gram, Cs), gram, folds, len(Cs), settings)
+
+    largest = max(len(pair.rows) for pair in pairs)
+    if largest**2 * DOUBLE.itemsize > settings.row_cache / gram.readers:
+        return [alone(pair, settings) for pair in pairs]  # Each needs the whole memory.
+    return _each(alone, gram, pairs, len(costs) * len(Cs), settings)
 
 
-def solve_all(
-    gram: Gram, problems: Sequence[TwoClasses], Cs: Sequence[float], settings: Settings
-) -> list[list[DualFit]]:
-    """The path of each problem. Threads take whole problems if there are enough, and else share."""
+def _each(
+    solve: Callable[[TwoClasses, Settings], T],
+    gram: Gram,
+    problems: Sequence[TwoClasses],
+    fits_each: int,
+    settings: Settings,
+) -> list[T]:
+    """Threads take whole problems if there are enough, and else share the work of each."""
     sizes = np.array([len(problem.rows) for problem in problems])
-    threads = min(settings.crew.idle(), MOST_AT_ONCE) if len(problems) > 1 else 1
     # A problem that is much larger than the rest would leave threads without work.
-    balanced = threads * sizes.max() ** 2 <= 0.7 * (sizes @ sizes)
-    apart = gram.concurrent and balanced and len(Cs) * sizes.sum() >= _LEAST_ROWS_TO_SHARE
+    most = min(int(0.7 * (sizes @ sizes) / max(sizes.max(), 1) ** 2), gram.readers)
+    if most < 2 or sizes.mean() < _LEAST_ROWS or fits_each * sizes.sum() < _LEAST_ROWS_IN_ALL:
+        return [solve(problem, settings) for problem in problems]
+    shared = replace(settings, sharers=min(len(problems) * settings.sharers, gram.readers))
     order = np.argsort(-sizes, kind="stable").tolist()
-    paths = settings.crew.map(
-        lambda at: solve_path(gram, problems[at], Cs, settings), order, threads if apart else 1
-    )
-    return [paths[at] for at in np.argsort(order)]
+    threads = gram.readers if most >= min(settings.crew.idle(), gram.readers) else 1
+    results = settings.crew.map(lambda at: solve(problems[at], shared), order, threads)
+    return [results[at] for at in np.argsort(order)]
 
 
-def scores_of(gram: Gram, problem: TwoClasses, fit: DualFit, rows: Ints) -> Floats:
+def scores_of(gram: Gram, pair: TwoClasses, fit: DualFit, rows: Ints) -> Floats:
     """Decision values on other rows of the same matrix."""
-    if fit.plane is not None:
-        return gram.X[rows] @ fit.plane + fit.intercept  # type: ignore[attr-defined]
+    if isinstance(gram, LinearGram) and fit.plane is not None:
+        return gram.X[rows] @ fit.plane + fit.intercept
     support = fit.coef.nonzero()[0]
-    return gram.onto(rows)(problem.rows[support], fit.coef[support]) + fit.intercept
+    return gram.onto(rows)(pair.rows[support], fit.coef[support]) + fit.intercept
+
+
+def predictions(
+    gram: Gram,
+    pairs: Sequence[TwoClasses],
+    models: Sequence[Sequence[DualFit]],
+    y: Ints,
+    n_classes: int,
+    rows: Ints,
+    break_ties: bool,
+) -> Ints:
+    """The class that each model, a fit for each pair, gives to `rows` of the same matrix."""
+    coefs = [np.array([fit.coef for fit in fits]) for fits in zip(*models, strict=True)]
+    table = laid_out(pairs, coefs, n_classes, len(y))
+    support = table.any(axis=(0, 1)).nonzero()[0]
+    support = support[np.argsort(y[support], kind="stable")]
+    intercepts = np.array([[fit.intercept for fit in fits] for fits in models])
+    counts = np.bincount(y[support], minlength=n_classes)
+    expansion = Expansion(table.take(support, axis=2), counts, intercepts, gram.crew)
+
+    def strip(part: slice) -> Floats:
+        return expansion.summed(lambda down: gram.tile(support[down], rows[part]), len(rows[part]))
+
+    def classes(scores: Floats) -> Ints:
+        flat = winners(scores.reshape(-1, len(pairs)), n_classes, break_ties)
+        return flat.reshape(len(models), -1).T
+
+    return expansion.each_strip(len(rows), strip, classes, gram.readers == 1).T

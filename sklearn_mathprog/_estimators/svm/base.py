@@ -13,7 +13,8 @@ from ..._crew import Crew
 from ..._programs.program import Program
 from ..._programs.svm.dual import TwoClasses
 from ..._programs.svm.gram import Gram
-from ..._search.one_against_one import pair_problems, solve_all
+from ..._programs.svm.pairs import pair_problems
+from ..._search.one_against_one import shared_with_rest, solve_pairs
 from ..._solvers.svm.settings import Settings
 from ..._typing import Floats
 from ..base import CertifiedEstimator
@@ -24,7 +25,7 @@ from .training import Training, formula_of
 
 _KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 _SOLVERS = ("auto", "smo", "interior-point", "osqp")
-_FEW_ROWS, _DEAR = 2000, 20.0
+_FEW_ROWS = 2000
 _COST_RANGE = 1e-100, 1e100
 
 
@@ -85,12 +86,11 @@ class BaseKernelSVM(FittedMachines, CertifiedEstimator):
                 "Use a finite C."
             )
         gram = self._gram(training, [C], gamma, settings.crew)
-        # One sweep is cheapest for few rows of many columns, or where many pairs need each value.
-        reread = gram.cost >= _DEAR or (len(rows.classes) > 3 and self.kernel != "rbf")
-        if self.probability or (len(rows.y) <= _FEW_ROWS and reread):
-            gram = gram.shared(settings.memory)
+        # With more than two classes, several pairs need the same values.
+        if self.probability or (len(rows.classes) > 2 and len(rows.y) <= _FEW_ROWS):
+            gram, settings = shared_with_rest(gram, settings)
         problems = pair_problems(rows.y, rows.cost, len(rows.classes), C)
-        fits = [path[0] for path in solve_all(gram, problems, [C], settings)]
+        fits = solve_pairs(gram, problems, settings)
         self._keep(training, rows.given_weight, rows.class_weight, gamma, problems, fits)
         if not self.probability:
             return []

@@ -1,6 +1,7 @@
 """What a fitted support vector machine holds and predicts, in the layout of SVC."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..._certificate import combine, is_finished
 from ..._crew import Crew
 from ..._programs.svm.dual import DualFit, TwoClasses
-from ..._programs.svm.expansion import Expansion, class_pairs
+from ..._programs.svm.expansion import Expansion
+from ..._programs.svm.pairs import laid_out, ranks, winners
 from ..._threads import serial_blas
-from ..._typing import Data, Floats, Ints, Matrix
+from ..._typing import Data, Floats, Matrix
 from ..inputs import read_new_rows
 from .probability import coupled
 from .training import Training, as_items, call_kernel, count_items, formula_of, take
@@ -50,11 +52,7 @@ class FittedMachines(ClassifierMixin):
     ) -> None:
         """`weight` is that of the caller's rows, among which a merged row's value is shared."""
         rows, n_classes = training.rows, len(training.rows.classes)
-        merged = np.zeros((n_classes - 1, len(rows.y)))
-        for (i, j), problem, fit in zip(
-            class_pairs(n_classes).tolist(), problems, fits, strict=True
-        ):
-            merged[np.where(rows.y[problem.rows] == i, j - 1, i), problem.rows] = fit.coef
+        merged = laid_out(problems, [fit.coef for fit in fits], n_classes, len(rows.y))
         support = (merged.any(axis=0).take(rows.place) & (weight > 0)).nonzero()[0]
         support = support[np.argsort(rows.y[rows.place[support]], kind="stable")]
         places = rows.place[support]
@@ -112,16 +110,17 @@ class FittedMachines(ClassifierMixin):
         check_is_fitted(self)
         if len(self.classes_) == 2:
             return self._from_pairs(X, np.ravel)
-        return self._from_pairs(
-            X, self._ranks if self.decision_function_shape == "ovr" else np.array
-        )
+        if self.decision_function_shape == "ovo":
+            return self._from_pairs(X, np.asarray)
+        return self._from_pairs(X, partial(ranks, n_classes=len(self.classes_)))
 
     def predict(self, X: Data) -> Floats:
         """The class with most votes. A tie goes to the first, unless ``break_ties`` is set."""
         check_is_fitted(self)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
-        return self.classes_[self._from_pairs(X, self._winners)]
+        choose = partial(winners, n_classes=len(self.classes_), break_ties=self.break_ties)
+        return self.classes_[self._from_pairs(X, choose)]
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Data) -> Floats:
@@ -139,24 +138,6 @@ class FittedMachines(ClassifierMixin):
     def predict_log_proba(self, X: Data) -> Floats:
         """The logarithm of ``predict_proba``."""
         return np.log(self.predict_proba(X))
-
-    def _by_class(self, for_first: Floats, for_second: Floats) -> Floats:
-        """Add up, for each class, what each of its pairs gives it."""
-        n_classes = len(self.classes_)
-        first, second = class_pairs(n_classes).T
-        table = np.zeros((n_classes, n_classes, len(for_first)), dtype=for_first.dtype)
-        table[second, first], table[first, second] = for_first.T, for_second.T
-        return table.sum(axis=0).T
-
-    def _ranks(self, pairs: Floats) -> Floats:
-        confidence = self._by_class(pairs, -pairs)
-        return self._by_class(pairs >= 0, pairs < 0) + confidence / (3 * (np.abs(confidence) + 1))
-
-    def _winners(self, pairs: Floats) -> Ints:
-        if len(self.classes_) == 2:
-            return (pairs[:, 0] > 0).astype(np.intp)
-        scores = self._ranks(pairs) if self.break_ties else self._by_class(pairs >= 0, pairs < 0)
-        return scores.argmax(axis=1)
 
     def _from_pairs(self, X: Data, use: Callable[[Floats], Floats]) -> Floats:
         """``use(decision values of all pairs)``, a strip of rows at a time."""

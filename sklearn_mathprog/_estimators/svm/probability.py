@@ -1,29 +1,25 @@
 """Class probabilities: a logistic model for each pair (Platt), coupled (Wu, Lin and Weng)."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from ..._certificate import Certificate
 from ..._programs.svm.dual import TwoClasses
-from ..._programs.svm.expansion import class_pairs
 from ..._programs.svm.gram import Gram
-from ..._search.one_against_one import scores_of, solve_all
+from ..._programs.svm.pairs import class_pairs
+from ..._search.one_against_one import scores_of, solve_folds
 from ..._solvers.svm.settings import Settings
 from ..._typing import Floats, Ints
 
 _FOLDS = 5
 _LEAST_PROBABILITY = 1e-7
 _MOST_COPIES = 2**20
-_PAIRS_AT_ONCE = 8
 
 
 def fit_sigmoids(
     gram: Gram,
-    problems: list[TwoClasses],
+    pairs: list[TwoClasses],
     y: Ints,
     weight: Floats,
     settings: Settings,
@@ -31,23 +27,20 @@ def fit_sigmoids(
 ) -> tuple[Floats, Floats, list[Certificate]]:
     """Each pair's slope and offset of the log-odds of +1, and the folds' certificates."""
     held_out = _fold_shares(y, weight, generator)
+    cost = np.zeros(len(y))
+    for pair in pairs:
+        cost[pair.rows] = pair.cost
+    solved = solve_folds(gram, pairs, cost * (1 - held_out), [pairs[0].C], settings)
     lines, certificates = [], []
-    for first in range(0, len(problems), _PAIRS_AT_ONCE):
-        pairs = problems[first : first + _PAIRS_AT_ONCE]
-        folds = [fold for pair in pairs for fold in _folds(pair, held_out)]
-        fits = [path[0] for path in solve_all(gram, folds, [pairs[0].C], settings)]
-        certificates += [fit.certificate for fit in fits]
-        solved = zip(folds, fits, strict=True)
-        for pair in pairs:
-            parts = []
-            for shares, (fold, fit) in zip(held_out[:, pair.rows], solved, strict=False):
-                rows = pair.rows[shares > 0]
-                if len(rows):
-                    scores = scores_of(gram, fold, fit, rows)
-                    parts.append(
-                        [scores, pair.signs[shares > 0], weight[rows] * shares[shares > 0]]
-                    )
-            lines.append(_logistic_line(*np.hstack(parts)) if parts else (0.0, 0.0))
+    for pair, paths in zip(pairs, solved, strict=True):
+        parts = []
+        for shares, (fit,) in zip(held_out[:, pair.rows], paths, strict=True):
+            certificates.append(fit.certificate)
+            if (held := shares > 0).any():
+                rows = pair.rows[held]
+                scores = scores_of(gram, pair, fit, rows)
+                parts.append([scores, pair.signs[held], weight[rows] * shares[held]])
+        lines.append(_logistic_line(*np.hstack(parts)) if parts else (0.0, 0.0))
     slopes, offsets = np.array(lines).T
     return slopes, offsets, certificates
 
@@ -65,11 +58,6 @@ def _fold_shares(y: Ints, weight: Floats, generator: np.random.Generator) -> Flo
     shares = np.empty((_FOLDS, len(y)))
     shares[:, order] = np.diff(received) / copies
     return shares
-
-
-def _folds(pair: TwoClasses, held_out: Floats) -> Iterator[TwoClasses]:
-    for shares in held_out[:, pair.rows]:
-        yield replace(pair, cost=pair.cost * (1 - shares)).selected(shares < 1)
 
 
 def _logistic_line(scores: Floats, signs: Floats, weight: Floats) -> tuple[float, float]:

@@ -11,12 +11,13 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from ..._budget import Budget
-from ..._certificate import Certificate
+from ..._certificate import Certificate, combine
 from ..._crew import Crew
 from ..._programs.program import Program
-from ..._programs.svm.dual import DualFit, TwoClasses
+from ..._programs.svm.dual import DualFit
 from ..._programs.svm.gram import Gram
-from ..._search.one_against_one import pair_problems, solve_all
+from ..._programs.svm.pairs import pair_problems
+from ..._search.one_against_one import predictions, shared_with_rest, solve_folds
 from ..._solvers.svm.settings import Settings
 from ..._typing import Data, Floats, Ints
 from ..base import whole_fit
@@ -27,7 +28,8 @@ from .kernel_svm import KernelSVM
 from .training import Training, take
 
 _FOLDS_TIME_SHARE = 0.8
-_PROBLEMS_AT_ONCE = 32
+_MOST_FOLDS_AT_ONCE = 20
+_BYTES_PER_COEFFICIENT = 64  # With its residual, its ends and the copies that a check makes.
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class _Fold:
     given_weight: Floats
     weight: Floats
     class_weight: Floats
-    problems: list[TwoClasses]
+    cost: Floats
     test: Ints
 
 
@@ -175,28 +177,32 @@ class _Search:
         self._settings = replace(
             settings, budget=Budget(_FOLDS_TIME_SHARE * settings.budget.remaining())
         )
-        self._scorer = None if owner.scoring is None else check_scoring(owner, owner.scoring)
+        plain = owner.scoring is None or (
+            isinstance(owner.scoring, str) and owner.scoring == "accuracy"
+        )
+        self._scorer = None if plain else check_scoring(owner, owner.scoring)
         splitter = check_cv(owner.cv, training.labels, classifier=True)
         self._splits = list(splitter.split(training.given, training.labels))
         self._Cs: list[float] = owner.Cs_.tolist()
+        rows = training.rows
+        self._pairs = pair_problems(rows.y, rows.cost, len(rows.classes), self._Cs[-1])
         self.certificates: list[Certificate] = []
         self.cut_short = False
 
     def scores(self, gamma: float) -> Floats:
         """The score of each C in each fold."""
         scores, settings = np.full((len(self._Cs), len(self._splits)), np.nan), self._settings
-        gram = None
+        if self._is_late():
+            return scores
+        gram = self._owner._gram(self._training, self._Cs, gamma, settings.crew)
+        gram, settings = shared_with_rest(gram, settings)
         for folds in self._batches():
-            gram = gram or self._owner._gram(self._training, self._Cs, gamma, settings.crew).shared(
-                settings.memory
-            )
-            problems = [problem for fold in folds for problem in fold.problems]
-            paths = iter(solve_all(gram, problems, self._Cs, settings))
-            for fold in folds:
-                by_C = zip(*(next(paths) for _ in fold.problems), strict=False)
-                for c, fits in enumerate(by_C):
-                    if not self._is_late():
-                        scores[c, fold.number] = self._score(gram, fold, self._Cs[c], gamma, fits)
+            costs = np.array([fold.cost for fold in folds])
+            solved = solve_folds(gram, self._pairs, costs, self._Cs, settings)
+            for fold, paths in zip(folds, zip(*solved, strict=True), strict=True):
+                if not self._is_late():
+                    models = list(zip(*paths, strict=True))
+                    scores[:, fold.number] = self._scores(gram, fold, gamma, models)
         return scores
 
     def _is_late(self) -> bool:
@@ -206,16 +212,16 @@ class _Search:
         return self.cut_short
 
     def _batches(self) -> Iterator[list[_Fold]]:
-        """Enough folds at a time to keep the threads busy."""
-        batch: list[_Fold] = []
-        for number in range(len(self._splits)):
+        """As many folds at a time as a quarter of the memory has room for."""
+        coefficients = len(self._Cs) * sum(len(pair.rows) for pair in self._pairs)
+        room = self._settings.memory / 4 / (_BYTES_PER_COEFFICIENT * coefficients)
+        size = min(max(int(room), 2), _MOST_FOLDS_AT_ONCE)
+        numbers = range(len(self._splits))
+        for first in numbers[::size]:
             if self._is_late():
                 return
-            batch += self._fold(number)
-            last = number == len(self._splits) - 1
-            if batch and (last or len(batch) * len(batch[0].problems) >= _PROBLEMS_AT_ONCE):
+            if batch := [fold for at in numbers[first : first + size] for fold in self._fold(at)]:
                 yield batch
-                batch = []
 
     def _fold(self, number: int) -> list[_Fold]:
         """The fold, unless one of its sides has no weight."""
@@ -231,31 +237,46 @@ class _Search:
         if isinstance(self._owner.class_weight, str):
             totals = np.bincount(rows.y[rows.place[used]], given[used], len(factors))
             factors = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, np.inf)
-        problems = pair_problems(rows.y, weight * factors[rows.y], len(factors), self._Cs[0])
-        return [_Fold(number, given, weight, factors, problems, test)]
+        return [_Fold(number, given, weight, factors, weight * factors[rows.y], test)]
+
+    def _scores(
+        self, gram: Gram, fold: _Fold, gamma: float, models: Sequence[Sequence[DualFit]]
+    ) -> Floats:
+        """The score of the fold's model at each C."""
+        for C, fits in zip(self._Cs, models, strict=True):
+            self.certificates.append(last := combine([fit.certificate for fit in fits]))
+            stage = f"C {C:.3g}, gamma {gamma:.3g}, fold {fold.number + 1}"
+            self._progress.report(stage, last.objective, last.bound)
+        rows, weight = self._training.rows, self._weight[fold.test]
+        places = rows.place[fold.test]
+        if self._scorer or self._owner.kernel == "linear" or (places < 0).any():
+            each = zip(self._Cs, models, strict=True)
+            return np.array([self._score(gram, fold, C, gamma, fits) for C, fits in each])
+        classes = predictions(
+            gram, self._pairs, models, rows.y, len(rows.classes), places, self._owner.break_ties
+        )
+        return (classes == rows.y[places]) @ weight / weight.sum()
 
     def _score(
         self, gram: Gram, fold: _Fold, C: float, gamma: float, fits: Sequence[DualFit]
     ) -> float:
+        """By way of a whole estimator, which is what a scorer takes."""
+        if self._is_late():
+            return np.nan
         training, model = self._training, self._owner._at(C, gamma)
-        model._keep(training, fold.given_weight, fold.class_weight, gamma, fold.problems, fits)
+        model._keep(training, fold.given_weight, fold.class_weight, gamma, self._pairs, fits)
         if hasattr(self._owner, "n_features_in_"):
             model.n_features_in_ = self._owner.n_features_in_
         if hasattr(self._owner, "feature_names_in_") and callable(model.kernel):
             model.feature_names_in_ = self._owner.feature_names_in_
-        certificate = model.certificate_
-        self.certificates.append(certificate)
-        stage = f"C {C:.3g}, gamma {gamma:.3g}, fold {fold.number + 1}"
-        self._progress.report(stage, certificate.objective, certificate.bound)
-
         X, y = take(training.given, fold.test), training.labels[fold.test]
         weight = self._weight[fold.test]
         if self._scorer is None:
             return float(weight @ (model.predict(X) == y) / weight.sum())
         if model.probability:
-            problems = [replace(problem, C=C) for problem in fold.problems]
+            pairs = pair_problems(training.rows.y, fold.cost, len(model.classes_), C)
             self.certificates += model._calibrate(
-                gram, problems, training, fold.weight, self._settings
+                gram, pairs, training, fold.weight, self._settings
             )
         return self._scorer(model, X, y, **({"sample_weight": weight} if self._weighted else {}))
 

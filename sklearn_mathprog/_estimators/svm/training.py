@@ -188,7 +188,7 @@ def _callable_gram(kernel: Callable[[Data, Data], Data], X: Data, count: int, cr
         _check_symmetry(tile)
         diagonal[rows] = tile.diagonal()
     size = _sizes(diagonal)
-    return TiledGram(values, size, EPS * size, _CALLABLE_COST, None, crew, threads=1)
+    return TiledGram(values, size, EPS * size, _CALLABLE_COST, None, crew, readers=1)
 
 
 def _variance(X: Matrix, weight: Floats) -> float:

@@ -78,8 +78,8 @@ class DenseGram(Gram):
                 out[rows, -1] = squared_norms(scaled) / -2
         return out
 
-    def block(self, rows: Ints) -> Floats:
-        return self.values(rows, self._packed(self._X, rows))
+    def tile(self, sources: Ints, targets: Ints) -> Floats:
+        return self.values(sources, self._packed(self._X, targets))
 
     def onto(self, targets: Ints) -> Product:
         return partial(self.product, self._packed(self._X, targets), len(targets))

@@ -10,6 +10,7 @@ The gradient ``r = t - K a`` is called the residual. Row i's score is ``t_i - r_
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -51,6 +52,9 @@ class Box:
     @classmethod
     def between_zero_and(cls, ends: Floats) -> "Box":
         return cls(np.minimum(ends, 0.0), np.maximum(ends, 0.0))
+
+    def selected(self, which: Ints) -> "Box":
+        return Box(self.lower[which], self.upper[which])
 
     def extremes(self, coef: Floats, residual: Floats) -> tuple[float, float]:
         """The largest residual of a row that can rise, and the least of one that can fall."""
@@ -106,11 +110,17 @@ class TwoClasses:
         return math.isinf(self.C)
 
     @property
+    def two_sided(self) -> bool:
+        """Whether both classes have a row of positive cost."""
+        signs = self.signs[self.cost > 0]
+        return bool(abs(signs.sum()) < len(signs))
+
+    @cached_property
     def ends(self) -> Floats:
         """The coefficient of each row if it is inside the margin."""
         return self.signs * (self.cost * self.C)
 
-    @property
+    @cached_property
     def box(self) -> Box:
         return Box.between_zero_and(self.ends)
 

@@ -1,6 +1,5 @@
 """Decision values of new rows, from support vectors in SVC's one-against-one layout."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +9,7 @@ from ..._crew import Crew
 from ..._typing import Floats, Ints, Matrix
 from .dense_gram import DenseGram
 from .kernel import Kernel, dense_column_centres, shifted
+from .pairs import class_pairs
 
 Values = Callable[[slice], Floats]
 """The kernel between a range of support vectors (down) and some new rows (across)."""
@@ -20,17 +20,11 @@ _ACCURACY = 1e-10
 _SPARSE_CELLS, _SPARSE_DENSITY = 20_000, 0.1
 
 
-@functools.cache
-def class_pairs(n_classes: int) -> Ints:
-    """The pairs in SVC's order: (0, 1), (0, 2), ..., (1, 2), ..."""
-    return np.column_stack(np.triu_indices(n_classes, 1))
-
-
 class Expansion:
     """`coef` is ``dual_coef_``, whose columns are grouped by class in runs of `counts`.
 
     In the pair of classes i < j, those of class i have their coefficients in row j - 1, and those
-    of class j in row i.
+    of class j in row i. For `summed`, `coef` and `intercept` may have a leading axis of models.
     """
 
     def __init__(self, coef: Floats, counts: Ints, intercept: Floats, crew: Crew) -> None:
@@ -47,20 +41,22 @@ class Expansion:
     ) -> Floats:
         """Join ``use(strip(rows))`` over `count` rows, so that all values never exist at once."""
         strips = [slice(first, first + _ACROSS) for first in range(0, count, _ACROSS)]
-        most = 1 if alone or count * self._coef.shape[1] < _WORTH_SHARING else len(strips)
+        most = 1 if alone or count * self._coef.shape[-1] < _WORTH_SHARING else len(strips)
         return np.concatenate(self._crew.map(lambda rows: use(strip(rows)), strips, most))
 
     def summed(self, values: Values, count: int) -> Floats:
         """The decision values of `count` rows, with a column for each pair."""
         starts = self._starts
-        sums = np.zeros((len(starts) - 1, len(self._coef), count))
+        sums = np.zeros((len(starts) - 1, *self._coef.shape[:-1], count))
         for code, total in enumerate(sums):
             for top in range(starts[code], starts[code + 1], _DOWN):
                 self._crew.check()
                 down = slice(top, min(top + _DOWN, starts[code + 1]))
-                total += self._coef[:, down] @ values(down)[:, :count]
-        pairs = sums[self._first, self._second - 1] + sums[self._second, self._first]
-        return pairs.T + self._intercept
+                total += self._coef[..., down] @ values(down)[:, :count]
+        pairs = (
+            sums[self._first, ..., self._second - 1, :] + sums[self._second, ..., self._first, :]
+        )
+        return np.moveaxis(pairs, 0, -1) + self._intercept[..., None, :]
 
     def of_formula(self, kernel: Kernel, vectors: Matrix, X: Matrix) -> Callable[[slice], Floats]:
         """The decision values of a range of the rows of X."""

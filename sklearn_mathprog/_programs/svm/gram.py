@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
+from ..._budget import Budget
 from ..._crew import Crew
 from ..._lanes import aligned_empty, padded
 from ..._typing import Floats, Ints, Matrix
@@ -23,6 +24,8 @@ EPS = float(np.finfo(np.float64).eps)
 _WORTH_SHARING = 2e5
 _LONGEST_TASK = 2e7
 _TILE = 1024
+_STRIP = 256
+_WORTH_CACHING, _WORTH_STORING = 3.0, 8.0
 
 
 class Gram(ABC):
@@ -36,8 +39,8 @@ class Gram(ABC):
         The effort of one value.
     semidefinite : bool or None
         None where it is only assumed.
-    concurrent : bool
-        Whether several problems may read it at once.
+    readers : int
+        How many threads may read it at once.
     rough : Gram or None
         A faster and less accurate stand-in.
     """
@@ -47,7 +50,7 @@ class Gram(ABC):
     cost: float
     semidefinite: bool | None
     crew: Crew
-    concurrent = True
+    readers = 8
     dtype: np.dtype = DOUBLE
 
     @property
@@ -55,34 +58,59 @@ class Gram(ABC):
         return None
 
     @abstractmethod
-    def block(self, rows: Ints) -> Floats:
-        """``K[rows][:, rows]``, with finite columns added up to whole lanes."""
+    def tile(self, sources: Ints, targets: Ints) -> Floats:
+        """``K[sources][:, targets]``, with finite columns added up to whole lanes."""
 
     @abstractmethod
     def onto(self, targets: Ints) -> Product: ...
+
+    def square(self, rows: Ints) -> Floats:
+        return self.tile(rows, rows)[:, : len(rows)]
+
+    def products(self, weights: Floats, sources: Ints, targets: Ints) -> Floats:
+        """``weights @ K[sources][:, targets]`` for many rows of weights, which share each value."""
+        used = weights.any(axis=0)
+        weights, sources = weights.compress(used, axis=1), sources[used]
+        out = np.zeros((len(weights), len(targets)))
+
+        def strip(first: int) -> None:
+            across = slice(first, first + _STRIP)
+            for top in range(0, len(sources), _TILE):
+                down = slice(top, top + _TILE)
+                values = self.tile(sources[down], targets[across])
+                out[:, across] += weights[:, down] @ values[:, : len(targets[across])]
+
+        large = len(sources) * len(targets) * self.cost > 2 * _WORTH_SHARING
+        self.crew.map(strip, range(0, len(targets), _STRIP), self.readers if large else 1)
+        return out
 
     def expanded(self, rows: Ints, most_bytes: int) -> Floats | None:
         """The rows packed for the expanded form of the RBF kernel, if K has it and they fit."""
         return None
 
     def focus(self, rows: Ints, memory: float) -> "Gram":
-        """The same matrix, for repeated reading among `rows` alone with `memory` bytes."""
-        return self
+        """The same matrix, for repeated reading among `rows` alone, with a cache if that pays."""
+        slots = int(memory / (len(rows) * self.dtype.itemsize))
+        if self.cost < _WORTH_CACHING or slots < len(rows) / 4:
+            return self
+        return _CachedRows(self, rows, min(slots, len(rows)))
 
-    def square(self, rows: Ints) -> Floats:
-        return self.block(rows)[:, : len(rows)]
-
-    def shared(self, memory: float) -> "Gram":
+    def shared(self, memory: float, budget: Budget) -> "Gram":
         """The matrix for many problems to read: stored whole, if it fits and that is faster."""
         count = len(self.size)
-        reading = StoredGram.reading_cost(count)
-        if count**2 * DOUBLE.itemsize > memory or (self.rough or self).cost <= reading:
+        if count**2 * DOUBLE.itemsize > memory or self.cost < _WORTH_STORING:
             return self
-        values = self.block(np.arange(count))
+        rows, values = np.arange(count), np.empty((count, count))
+        for first in range(0, count, _STRIP):
+            if budget.expired():
+                return self
+            down = slice(first, first + _STRIP)
+            strip = self.tile(rows[down], rows[first:])[:, : count - first]
+            values[down, first:], values[first:, down] = strip, strip.T
         return StoredGram(values, self.size, self.error, self.semidefinite, self.crew)
 
-    def _empty_block(self, count: int) -> Floats:
-        return aligned_empty((count, padded(count, self.dtype)), self.dtype)
+    def _empty_tile(self, sources: Ints, targets: Ints) -> Floats:
+        return aligned_empty((len(sources), padded(len(targets), self.dtype)), self.dtype)
 
     def _in_ranges(self, task: Callable[[int, int], object], count: int, effort: float) -> None:
         """Run ``task(first, last)`` over ``range(count)``, in pieces that Ctrl-C can wait for."""
@@ -103,15 +131,15 @@ class StoredGram(Gram):
     ) -> None:
         self._values = read_only(values)
         self.size, self.error, self.semidefinite, self.crew = size, error, semidefinite, crew
-        self.cost = self.reading_cost(len(size))
+        self.cost, self.dtype = 1.0, values.dtype
 
-    @staticmethod
-    def reading_cost(count: int) -> float:
-        return 0.9 if count <= 1500 else 1.2  # A small matrix stays in the processor's cache.
-
-    def block(self, rows: Ints) -> Floats:
-        out = self._empty_block(len(rows))
-        copy_stored(self._values, rows, rows, out)
+    def tile(self, sources: Ints, targets: Ints) -> Floats:
+        out = self._empty_tile(sources, targets)
+        self._in_ranges(
+            lambda a, b: copy_stored(self._values, sources[a:b], targets, out[a:b]),
+            len(sources),
+            out.size * self.cost,
+        )
         return out
 
     def onto(self, targets: Ints) -> Product:
@@ -126,17 +154,9 @@ class StoredGram(Gram):
 
         return product
 
-    def shared(self, memory: float) -> Gram:
-        return self
-
 
 class TiledGram(Gram):
-    """A matrix whose tiles come from ``values(sources, targets)``, which is slow enough to cache.
-
-    `threads` is how many may call that function at once.
-    """
-
-    concurrent = False  # Each problem has a cache of the whole memory budget.
+    """A matrix whose tiles come from ``values(sources, targets)``."""
 
     def __init__(
         self,
@@ -146,13 +166,13 @@ class TiledGram(Gram):
         cost: float,
         semidefinite: bool | None,
         crew: Crew,
-        threads: int,
+        readers: int,
     ) -> None:
-        self._values, self._threads = values, threads
+        self._values, self.readers = values, readers
         self.size, self.error, self.cost = size, error, cost
         self.semidefinite, self.crew = semidefinite, crew
 
-    def each_tile(
+    def _each_tile(
         self, sources: Ints, targets: Ints, use: Callable[[slice, slice, Floats], object]
     ) -> None:
         """Call ``use(down, across, tile)``. One thread has all the tiles of the same `across`."""
@@ -165,12 +185,14 @@ class TiledGram(Gram):
                 down = slice(top, top + height)
                 use(down, across, self._values(sources[down], targets[across]))
 
-        self.crew.map(strip, range(0, len(targets), _TILE), self._threads)
+        self.crew.map(strip, range(0, len(targets), _TILE), self.readers)
 
-    def block(self, rows: Ints) -> Floats:
-        out = self._empty_block(len(rows))
-        out[:, len(rows) :] = 0.0
-        self.each_tile(rows, rows, lambda down, across, tile: np.copyto(out[down, across], tile))
+    def tile(self, sources: Ints, targets: Ints) -> Floats:
+        out = self._empty_tile(sources, targets)
+        out[:, len(targets) :] = 0.0
+        self._each_tile(
+            sources, targets, lambda down, across, part: np.copyto(out[down, across], part)
+        )
         return out
 
     def onto(self, targets: Ints) -> Product:
@@ -180,46 +202,76 @@ class TiledGram(Gram):
             def add(down: slice, across: slice, tile: Floats) -> None:
                 out[across] += weights[down] @ tile
 
-            self.each_tile(sources, targets, add)
+            self._each_tile(sources, targets, add)
             return out
 
         return product
 
-    def focus(self, rows: Ints, memory: float) -> Gram:
-        return _CachedRows(self, rows) if len(rows) ** 2 * DOUBLE.itemsize <= memory else self
-
 
 class _CachedRows(Gram):
-    """Part of a `TiledGram`, each row of which is computed on first use and then kept."""
+    """The matrix among some rows. Products keep the rows that they use, and drop the stalest."""
 
-    def __init__(self, source: TiledGram, rows: Ints) -> None:
+    def __init__(self, source: Gram, rows: Ints, slots: int) -> None:
         self._source, self._rows = source, rows
         self.size, self.error, self.cost = source.size, source.error, source.cost
-        self.semidefinite, self.crew = source.semidefinite, source.crew
-        self._place = np.empty(len(source.size), dtype=np.int64)
-        self._place[rows] = np.arange(len(rows))
-        self._known = np.zeros(len(rows), dtype=bool)
-        self._values = np.empty((len(rows), len(rows)))
-        self._stored = StoredGram(self._values, self.size[rows], self.error[rows], None, self.crew)
+        self.semidefinite, self.crew, self.dtype = source.semidefinite, source.crew, source.dtype
+        self._column = np.empty(len(source.size), dtype=np.int64)
+        self._column[rows] = np.arange(len(rows))
+        # The spare last entry is the slot of the owner of an unused slot.
+        self._slot = np.full(len(source.size) + 1, -1)
+        self._owner, self._last_use, self._uses = np.full(slots, -1), np.zeros(slots, int), 0
+        self._values = np.empty((slots, len(rows)), self.dtype)
+        self._stored = StoredGram(self._values, self.size, self.error, None, self.crew)
 
     def _fetched(self, sources: Ints) -> Ints:
-        places = self._place[sources]
-        missing = places[~self._known[places]]
+        """The slots of as many rows as there is room for."""
+        slots = self._slot[sources]
+        self._uses += 1
+        self._last_use[slots[slots >= 0]] = self._uses
+        missing = sources[slots < 0]
+        stalest = np.argsort(self._last_use, kind="stable")[: len(missing)]
+        self._slot[self._owner[stalest]] = -1
+        self._slot[missing], self._owner[stalest] = stalest, missing
+        self._last_use[stalest] = self._uses
 
-        def keep(down: slice, across: slice, tile: Floats) -> None:
-            self._values[missing[down], across] = tile
+        def strip(first: int) -> None:
+            across = slice(first, first + _TILE)
+            targets = self._rows[across]
+            self._values[stalest, across] = self._source.tile(missing, targets)[:, : len(targets)]
 
         if len(missing):
-            self._source.each_tile(self._rows[missing], self._rows, keep)
-            self._known[missing] = True
-        return places
+            self.crew.map(strip, range(0, len(self._rows), _TILE), self._source.readers)
+        return self._slot[sources]
 
-    def block(self, rows: Ints) -> Floats:
-        return self._stored.block(self._fetched(rows))
+    def tile(self, sources: Ints, targets: Ints) -> Floats:
+        slots = self._slot[sources]
+        if (missing := slots < 0).all():
+            return self._source.tile(sources, targets)
+        out = self._stored.tile(np.where(missing, slots.max(), slots), self._column[targets])
+        if missing.any():
+            out[missing] = self._source.tile(sources[missing], targets)
+        return out
 
     def onto(self, targets: Ints) -> Product:
-        product = self._stored.onto(self._place[targets])
-        return lambda sources, weights: product(self._fetched(sources), weights)
+        stored, room = self._stored.onto(self._column[targets]), min(len(self._owner), _TILE)
+
+        def product(sources: Ints, weights: Floats) -> Floats:
+            out, known_first = (
+                np.zeros(len(targets)),
+                np.argsort(self._slot[sources] < 0, kind="stable"),
+            )
+            for first in range(0, len(sources), room):
+                part = known_first[first : first + room]
+                out += stored(self._fetched(sources[part]), weights[part])
+            return out
+
+        return product
+
+    def expanded(self, rows: Ints, most_bytes: int) -> Floats | None:
+        return self._source.expanded(rows, most_bytes)
+
+    def focus(self, rows: Ints, memory: float) -> Gram:
+        return self
 
 
 class FormulaGram(TiledGram):
@@ -230,15 +282,15 @@ class FormulaGram(TiledGram):
             X = shifted(X, dense_column_centres(X))
         size = kernel.sizes(X)
         spread = 1 + kernel.gamma * squared_norms(X) if kernel.name == "rbf" else size
-        stored = X.nnz if sparse.issparse(X) else X.size / 40
+        cost = 15 + X.nnz / X.shape[0] / 2 if sparse.issparse(X) else 2 + X.shape[1] / 25
         super().__init__(
             lambda sources, targets: kernel.matrix(X[sources], X[targets]),
             size,
             EPS * max(kernel.degree, 1) * spread,
-            15 + stored / X.shape[0] / 2,
+            cost,
             kernel.semidefinite,
             crew,
-            threads=8,
+            Gram.readers,
         )
 
 
@@ -256,7 +308,10 @@ class LinearGram(FormulaGram):
     def plane(self, rows: Ints, coef: Floats) -> Floats:
         return coef @ self._X[rows]
 
-    def shared(self, memory: float) -> Gram:
+    def focus(self, rows: Ints, memory: float) -> Gram:
+        return self
+
+    def shared(self, memory: float, budget: Budget) -> Gram:
         return self
 
     def onto(self, targets: Ints) -> Product:

@@ -29,7 +29,7 @@ def pack(X: Floats, rows: Ints, panels: Floats) -> None:
     for p in range(count):
         for lane in range(width):
             at = p * width + lane
-            row = rows[at if at < len(rows) else len(rows) - 1]
+            row = np.uint64(rows[at if at < len(rows) else len(rows) - 1])
             for k in range(n_columns):
                 panels[p, k, lane] = X[row, k]
 
@@ -142,7 +142,7 @@ def add_stored(values: Floats, sources: Ints, weights: Floats, targets: Ints, ou
         i0, i1, i2, i3 = sources[s], sources[s + 1], sources[s + 2], sources[s + 3]
         w0, w1, w2, w3 = weights[s], weights[s + 1], weights[s + 2], weights[s + 3]
         for at in range(len(targets)):
-            j = targets[at]
+            j = np.uint64(targets[at])
             out[at] += (w0 * values[i0, j] + w1 * values[i1, j]) + (
                 w2 * values[i2, j] + w3 * values[i3, j]
             )
@@ -157,6 +157,6 @@ def copy_stored(values: Floats, sources: Ints, targets: Ints, out: Floats) -> No
     for s in range(len(sources)):
         i = sources[s]
         for at in range(len(targets)):
-            out[s, at] = values[i, targets[at]]
+            out[s, at] = values[i, np.uint64(targets[at])]
         for at in range(len(targets), out.shape[1]):
             out[s, at] = 0.0

@@ -12,13 +12,14 @@ from ..._programs.svm.gram import DOUBLE, Gram, Product
 from ..._programs.svm.sums import Measures, measure
 from ..._typing import Floats, Ints
 from .interior import MAX_ITERATIONS, dense_effort, solve_dense
+from .selection import choose_block, survey
 from .settings import Settings
-from .steps import choose_block, optimise_block, survey
+from .steps import Stepper
 
 LONGEST_MOVE = 5e7
 """The effort between two looks at the clock and at Ctrl-C."""
 
-_ONE_BLOCK = 320
+_ONE_BLOCK = 800
 _MOST_KEPT, _MOST_NEW = 1024, 512
 _BLOCK_GAIN = 0.2  # A block is left at this share of the level's violation.
 _LEAST_TO_STRIDE, _WIDEST_STRIDE = 3000, 16
@@ -97,51 +98,44 @@ class Level:
             slots = int(min(_OPENING_CACHE, self._memory) / (width * dtype.itemsize))
             cache = aligned_empty((min(max(slots, 2), count), width), dtype)
             steps = int(_OPENING_STEPS * count) + 1000
-            moved, change = self._optimise(cache, panels, np.arange(count), goal, steps)
-            self._note(self.rows[moved], change)
-            self._tally.travel += self._tally.steps  # Each step rounds the residuals.
+            self._step_on_all(Stepper(cache, self._settings.shrinking, panels), goal, steps)
 
     def round(self, goal: float) -> bool:
         """Optimise a block of rows by SMO steps, and say whether any moved."""
         count, violation = len(self.rows), self._top - self._bottom
         if count <= min(_ONE_BLOCK, self._largest_block):
-            block, new = np.arange(count), count
-        else:
-            quota = min(12 * count**0.3, _MOST_NEW, self._largest_block / 4)
-            block, new = self._choose(int(quota), min(_MOST_KEPT, self._largest_block // 2))
-            goal = max(goal, _BLOCK_GAIN * violation)
-        K = self.gram.block(self.rows[block])
-        steps = int(min(dense_effort(len(block)), LONGEST_MOVE) / _step_effort(K))
-        moved, change = self._optimise(K, np.empty((0, 0, 0), K.dtype), block, goal, steps)
-        self._tally.effort += K.size * self.gram.cost
-        self._spread(moved, change)
+            stepper, steps = self._stepper_on(self.rows)
+            return self._step_on_all(stepper, goal, steps)
+        quota = min(12 * count**0.3, _MOST_NEW, self._largest_block / 4)
+        block, new = self._choose(int(quota), min(_MOST_KEPT, self._largest_block // 2))
+        stepper, steps = self._stepper_on(self.rows[block])
+        coef, goal = self.coef[block], max(0.97 * goal, _BLOCK_GAIN * violation)
+        self._step(stepper, coef, self.residual[block], self.box.selected(block), goal, steps)
+        moved = self._move(block, coef)
         if count >= _LEAST_TO_STRIDE:
             # The worst rows tend to be neighbours, and then moving a few of them serves them all.
-            share = (len(moved) - (len(block) - new)) / max(new, 1)
+            share = (moved - (len(block) - new)) / max(new, 1)
             if violation > 1 and share < 0.15:
                 self._stride = min(2 * self._stride, _WIDEST_STRIDE)
             elif violation <= 1 or share > 0.3:
                 self._stride = max(self._stride // 2, 1)
-        return len(moved) > 0
+        return moved > 0
 
     def solve_densely(self, size: int, goal: float, must_stop: Callable[[], bool]) -> None:
         """Optimise all rows, or a block of about `size`, by the interior-point method."""
         count = len(self.rows)
         block = np.arange(count) if size >= count else self._choose(size // 4, size // 2)[0]
-        before, box = self.coef[block], Box(self.box.lower[block], self.box.upper[block])
         with self._settings.crew.large_memory:
             result = solve_dense(
                 self.gram.square(self.rows[block]),
-                before,
+                self.coef[block],
                 self.residual[block],
-                box,
+                self.box.selected(block),
                 goal / 10,
                 MAX_ITERATIONS,
                 lambda *_: must_stop(),
             )
-        self.coef[block] = result.coef
-        moved = (result.coef != before).nonzero()[0]
-        self._spread(block[moved], (result.coef - before)[moved])
+        self._move(block, result.coef)
         self._tally.steps += result.iterations
         self._tally.effort += dense_effort(len(block), result.iterations)
         self._tally.indefinite |= result.indefinite and not self.gram.semidefinite
@@ -150,8 +144,8 @@ class Level:
     def shrink(self, solve: Callable[["Level"], None]) -> None:
         """Let `solve` work on the rows in play alone, and then bring the others up to date."""
         inside, outside = self._in_play.nonzero()[0], (~self._in_play).nonzero()[0]
-        rows, box = self.rows[inside], Box(self.box.lower[inside], self.box.upper[inside])
-        gram = self.gram.focus(rows, self._settings.memory)
+        rows, box = self.rows[inside], self.box.selected(inside)
+        gram = self.gram.focus(rows, self._settings.row_cache)
         inner = Level(
             gram, rows, self.coef[inside], self.residual[inside], box, self._settings, self._tally
         )
@@ -194,35 +188,38 @@ class Level:
         self._block = block[: new + kept]
         return self._block, new
 
-    def _optimise(
-        self, K: Floats, panels: Floats, block: Ints, goal: float, max_steps: int
-    ) -> tuple[Ints, Floats]:
-        """The rows that SMO steps moved, and by how much."""
-        tally, limit = self._tally, self._settings.max_iter
-        max_steps = max_steps if limit is None else min(max_steps, limit - tally.steps)
-        moved, change = np.empty(len(block), np.int64), np.empty(len(block))
-        state = self.coef, self.residual, self.box.lower, self.box.upper
-        flat = 1e-15 if K.dtype == DOUBLE else 1e-6
-        count, steps, computed, indefinite = optimise_block(
-            K, panels, block, *state, 0.95 * goal, max_steps, flat, moved, change
-        )
-        tally.steps += steps
-        tally.effort += _ROUND_EFFORT + steps * _step_effort(K)
-        tally.effort += computed * len(block) * self.gram.cost
-        tally.indefinite |= indefinite and not self.gram.semidefinite
-        return moved[:count], change[:count]
+    def _stepper_on(self, rows: Ints) -> tuple[Stepper, int]:
+        """Steps on a stored block, and how many to take before the solver looks again."""
+        self._tally.effort += len(rows) ** 2 * self.gram.cost
+        stepper = Stepper(self.gram.tile(rows, rows), self._settings.shrinking)
+        return stepper, stepper.steps_within(min(dense_effort(len(rows)), LONGEST_MOVE))
 
-    def _spread(self, moved: Ints, change: Floats) -> None:
-        """Update the residuals for a change of coefficients."""
-        sources = self.rows[moved]
+    def _step(
+        self, stepper: Stepper, coef: Floats, residual: Floats, box: Box, goal: float, steps: int
+    ) -> int:
+        tally, limit = self._tally, self._settings.max_iter
+        steps = steps if limit is None else min(steps, limit - tally.steps)
+        steps = min(steps, len(coef)) if self._settings.budget.expired() else steps
+        work = stepper.run(coef, residual, box, goal, steps)
+        tally.steps += work.steps
+        tally.effort += _ROUND_EFFORT + work.effort + work.computed * len(coef) * self.gram.cost
+        tally.indefinite |= work.indefinite and not self.gram.semidefinite
+        return work.steps
+
+    def _step_on_all(self, stepper: Stepper, goal: float, steps: int) -> bool:
+        before = self.coef.copy()
+        taken = self._step(stepper, self.coef, self.residual, self.box, goal, steps)
+        travel = float(np.abs(self.coef - before) @ self.gram.size[self.rows])
+        self._tally.travel += travel + taken  # Each step rounds the residuals.
+        return travel > 0
+
+    def _move(self, block: Ints, coef: Floats) -> int:
+        """Give a block new coefficients, update all residuals, and count the rows that moved."""
+        change = coef - self.coef[block]
+        self.coef[block], moved = coef, change.nonzero()[0]
+        sources, change = self.rows[block[moved]], change[moved]
         self._product = self._product or self.gram.onto(self.rows)
         self.residual -= self._product(sources, change)
         self._tally.effort += len(moved) * len(self.rows) * self.gram.cost
-        self._note(sources, change)
-
-    def _note(self, sources: Ints, change: Floats) -> None:
         self._tally.travel += float(np.abs(change) @ self.gram.size[sources])
-
-
-def _step_effort(K: Floats) -> float:
-    return float(60 + K.shape[1] * K.itemsize / 10)
+        return len(moved)

@@ -17,7 +17,7 @@ from .settings import Settings
 from .smo import Point, solve_smo
 
 _OSQP_ITERATIONS = 20_000
-_FEW_ROWS, _BRIEF_STEPS = 700, 10_000
+_FEW_ROWS, _BRIEF_STEPS = 800, 30_000
 _FEW_COLUMNS, _MOST_COLUMNS = 100, 2000
 
 
@@ -28,7 +28,7 @@ def solve_path(
 
     When the time is up, the rest of the path is left off.
     """
-    if abs(problem.signs.sum()) == len(problem.signs):
+    if not problem.two_sided:
         return [_one_sided(problem)] * len(Cs)
     fits: list[DualFit] = []
     point, reader = Point.zero(problem), None
@@ -39,14 +39,14 @@ def solve_path(
         if isinstance(gram, LinearGram) and _prefers_primal(gram, problem, settings):
             fits.append(_by_plane(gram, problem, settings))
             continue
-        reader = reader or gram.focus(problem.rows, settings.memory)
+        reader = reader or (gram if gram.rough else gram.focus(problem.rows, settings.row_cache))
         if settings.solver == "osqp":
             fit = _by_osqp(reader, problem, settings)
         elif settings.solver == "interior-point":
             fit = _by_interior_point(reader, problem, settings)
         else:
             if fits:
-                point.carry_over(previous, problem)
+                point = point.carried_over(previous, problem)
             fit = solve_smo(reader, problem, settings, point)
         fits.append(
             _with_plane(gram, problem, fit, settings) if isinstance(gram, LinearGram) else fit
@@ -74,9 +74,7 @@ def _by_plane(gram: LinearGram, problem: TwoClasses, settings: Settings) -> Dual
     small = len(problem.rows) <= _FEW_ROWS and settings.solver == "auto"
     if small and not problem.hard and settings.max_iter is None:
         brief = replace(settings, solver="smo", max_iter=_BRIEF_STEPS)
-        fit = solve_smo(
-            gram.focus(problem.rows, settings.memory), problem, brief, Point.zero(problem)
-        )
+        fit = solve_smo(gram, problem, brief, Point.zero(problem))
         if fit.certificate.status == "optimal":
             return _with_plane(gram, problem, fit, settings)
     return solve_primal(gram.X, problem, settings)

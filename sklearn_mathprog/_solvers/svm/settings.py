@@ -8,7 +8,10 @@ from ..._crew import Crew
 
 @dataclass(frozen=True)
 class Settings:
-    """`memory` is in bytes, and a `max_iter` of None stands for each solver's own budget."""
+    """A `max_iter` of None stands for each solver's own budget.
+
+    `memory` is the fit's, in bytes. `sharers` is how many problems may be using it at once.
+    """
 
     solver: str
     tol: float
@@ -17,3 +20,9 @@ class Settings:
     memory: float
     budget: Budget
     crew: Crew
+    sharers: int = 1
+
+    @property
+    def row_cache(self) -> float:
+        """The bytes that one problem may fill with kernel rows. The rest is for its blocks."""
+        return 0.75 * self.memory / self.sharers

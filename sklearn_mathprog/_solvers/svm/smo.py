@@ -18,8 +18,8 @@ from ..._typing import Floats
 from .interior import BYTES_PER_VALUE, dense_effort
 from .level import LONGEST_MOVE, Level, Tally
 from .low_rank import solve_if_low_rank
+from .selection import list_doubtful
 from .settings import Settings
-from .steps import list_doubtful
 
 _LEVEL_GAIN = 0.01  # A shrunken problem is left at this share of the violation.
 _SHRINK_BELOW, _LEAST_TO_SHRINK = 0.8, 400
@@ -43,21 +43,26 @@ class Point:
     def zero(cls, problem: TwoClasses) -> "Point":
         return cls(np.zeros(len(problem.rows)), problem.signs.copy(), np.zeros(len(problem.rows)))
 
-    def carry_over(self, old: TwoClasses, new: TwoClasses) -> None:
-        """Start a larger C. If most coefficients are at an end, scale all to keep them there."""
-        at_end = self.coef == old.ends
+    def carried_over(self, old: TwoClasses, new: TwoClasses) -> "Point":
+        """A start for a larger C. If most coefficients are at an end, all grow with it."""
+        at_end = (self.coef == old.ends) & (self.coef != 0)
         if np.count_nonzero(at_end) <= _CARRY * np.count_nonzero(self.coef):
-            return
+            return Point(self.coef.copy(), self.residual.copy(), self.doubt.copy())
         ratio = new.C / old.C
-        scaled = (self.coef * ratio).clip(new.box.lower, new.box.upper)
-        self.coef = np.where(at_end, new.ends, scaled)
-        self.residual = new.signs + ratio * (self.residual - new.signs)
-        self.doubt = ratio * self.doubt
+        scaled = np.minimum(np.maximum(self.coef * ratio, new.box.lower), new.box.upper)
+        residual = new.signs + ratio * (self.residual - new.signs)
+        return Point(np.where(at_end, new.ends, scaled), residual, ratio * self.doubt)
 
 
 def solve_smo(gram: Gram, problem: TwoClasses, settings: Settings, point: Point) -> DualFit:
     """Move `point` to the optimum."""
     return _Run(gram, problem, settings, point).solve()
+
+
+def single_precision_goal(problem: TwoClasses, tol: float) -> float | None:
+    """The violation that single precision can reach, if it is safe."""
+    noise = 1e-7 * problem.C * math.sqrt(problem.cost @ problem.cost)
+    return max(0.8 * tol, noise, 1e-5) if noise <= _WORST_SINGLE_NOISE else None
 
 
 class _Run:
@@ -86,8 +91,8 @@ class _Run:
             if number == 0:
                 level.open(goal)
             self._descend(level, goal, math.inf)
-            self._recompute(level, always=number == 0)
-            if gram is not self._gram and self._stopped == "inaccurate":
+            self._recompute(level)
+            if gram.dtype != DOUBLE and self._stopped == "inaccurate":
                 self._stopped = None
             if self._stopped or level.survey()[0] <= tol:
                 break
@@ -108,24 +113,25 @@ class _Run:
 
     def _first_pass(self) -> tuple[Gram, float]:
         """Single precision and the violation that it can reach, where it pays and is safe."""
-        problem, tol = self._problem, self._settings.tol
-        if len(problem.rows) >= _LEAST_FOR_SINGLE and (rough := self._gram.rough):
-            noise = 1e-7 * problem.C * math.sqrt(problem.cost @ problem.cost)
-            if noise <= _WORST_SINGLE_NOISE:
-                return rough, max(0.8 * tol, noise, 1e-5)
-        return self._gram, 0.95 * tol
+        problem, settings = self._problem, self._settings
+        gram, goal = self._gram, 0.98 * settings.tol
+        if len(problem.rows) >= _LEAST_FOR_SINGLE and gram.rough:
+            if rough_goal := single_precision_goal(problem, settings.tol):
+                gram, goal = gram.rough, rough_goal
+            gram = gram.focus(problem.rows, settings.row_cache)
+        return gram, goal
 
-    def _recompute(self, level: Level, always: bool) -> None:
+    def _recompute(self, level: Level) -> None:
         """Compute afresh, in double precision, each residual that can matter."""
         point, rows, signs = self._point, self._problem.rows, self._problem.signs
-        travel, self._tally.travel = self._tally.travel, 0.0
-        if always or level.gram.error[rows].max() * travel > 1e-4 * self._settings.tol:
-            point.doubt += level.gram.error[rows] * travel
+        point.doubt += level.gram.error[rows] * self._tally.travel
+        self._tally.travel, harmless = 0.0, min(1e-4 * self._settings.tol, 1e-9)
+        if point.doubt.max() <= harmless:
+            return
         support = point.coef.nonzero()[0]
         stale = np.empty(len(rows), dtype=np.int64)
-        stale = stale[
-            : list_doubtful(point.coef, point.residual, signs, point.doubt, *level.extremes, stale)
-        ]
+        state = point.coef, point.residual, signs, point.doubt
+        stale = stale[: list_doubtful(*state, harmless, *level.extremes, stale)]
         if len(stale):
             scores = self._gram.onto(rows[stale])(rows[support], point.coef[support])
             point.residual[stale] = signs[stale] - scores

@@ -1,195 +1,122 @@
-"""The compiled parts of block SMO: choosing a block, and two-variable steps inside it.
+"""Second-order SMO steps on a kernel matrix that is stored, or computed a row at a time.
 
-A row can rise if its coefficient is below its upper end, and fall if it is above its lower end.
-The optimum is where no row that can rise has a larger residual than a row that can fall.
+A row can rise if its coefficient is below its upper end, and fall if it is above its lower end. A
+step raises one row and lowers another by as much.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._jit import jit, jit_inner
 from ..._lanes import (
     LINE_BYTES,
+    aligned_empty,
+    best_tag,
     exp2,
-    if_above,
     larger,
     largest,
     load,
     multiply_add,
-    rough_reciprocal,
+    padded,
+    rough_inverse_root,
     spread,
     store,
+    tagged,
 )
-from ..._typing import Floats, Ints, Mask
+from ..._programs.svm.dual import Box
+from ..._typing import Floats, Ints
 
-_BINS = 512
 _OVERSHOOT = 1.4  # Once the steps zigzag, longer ones need fewer, as in over-relaxation.
 _NEGATIVE_CURVATURE = 1e-9
+_NARROW_SHARE, _WIDEST_NARROW = 0.65, 1200
+_NARROW_GAIN = 0.1  # A narrow stage ends at this share of the violation.
 
 
-@jit
-def survey(
-    coef: Floats, residual: Floats, lower: Floats, upper: Floats, in_play: Mask
-) -> tuple[float, float, int]:
-    """The largest residual that can rise, the least that can fall, and a count of `in_play`.
+class Work(NamedTuple):
+    """What a call did: `computed` counts kernel rows, and `indefinite` is negative curvature."""
 
-    That marks the rows which are in some violating pair, or are close to it.
+    steps: int
+    effort: float
+    computed: int
+    indefinite: bool
+
+
+class Stepper:
+    """Steps on at most `TAGS` rows.
+
+    With no `panels`, K is their kernel matrix, padded to whole lanes. Otherwise it is a cache of
+    the latest kernel rows, which are computed on demand.
     """
-    n = len(coef)
-    whole = n - n % 8
-    tops = bottoms = never = spread(np.float64(-np.inf))
-    for i in range(0, whole, 8):
-        a, r = load(coef, (i,)), load(residual, (i,))
-        tops = larger(tops, if_above(load(upper, (i,)), a, r, never))
-        bottoms = larger(bottoms, if_above(a, load(lower, (i,)), r * spread(np.float64(-1)), never))
-    top, bottom = largest(tops), -largest(bottoms)
-    for i in range(whole, n):
-        top = residual[i] if coef[i] < upper[i] and residual[i] > top else top
-        bottom = residual[i] if coef[i] > lower[i] and residual[i] < bottom else bottom
-    count = 0
-    for i in range(n):
-        rises, falls = coef[i] < upper[i], coef[i] > lower[i]
-        playing = (rises & (residual[i] >= bottom)) | (falls & (residual[i] <= top))
-        in_play[i] = playing
-        count += playing
-    return top, bottom, count
 
+    def __init__(self, K: Floats, shrinking: bool, panels: Floats | None = None) -> None:
+        self._K, self._panels = K, np.empty((0, 0, 0), K.dtype) if panels is None else panels
+        narrow = min(int(_NARROW_SHARE * K.shape[1]), math.isqrt(K.size // 2), _WIDEST_NARROW)
+        # An odd number of lines in a row spreads the rows over the processor's cache.
+        width = padded(narrow, K.dtype) | LINE_BYTES // K.itemsize
+        self._narrow_K = aligned_empty((narrow * shrinking, width), K.dtype)
+        self._work = aligned_empty((4, K.shape[1]), K.dtype)
 
-@jit
-def list_doubtful(
-    coef: Floats,
-    residual: Floats,
-    signs: Floats,
-    doubt: Floats,
-    top: float,
-    bottom: float,
-    listed: Ints,
-) -> int:
-    """List and count the rows whose doubt matters, and clear it, for the caller to recompute them.
+    def steps_within(self, effort: float) -> int:
+        return int(effort / self._effort(1, self._K.shape[1])) + 1
 
-    The intercept lies between `top` and `bottom`, give or take the support's doubt. A row that is
-    outside the margin by more than both doubts has no loss and violates nothing.
-    """
-    shared = 0.0
-    for i in range(len(coef)):
-        shared = doubt[i] if (coef[i] != 0) & (doubt[i] > shared) else shared
-    middle, room = (top + bottom) / 2, abs(top - bottom) / 2 + shared
-    count = 0
-    for i in range(len(coef)):
-        near = signs[i] * (middle - residual[i]) <= room + doubt[i]
-        if (doubt[i] > 0) & (near | (coef[i] != 0)):
-            listed[count], doubt[i] = i, 0.0
-            count += 1
-    return count
+    def run(self, coef: Floats, residual: Floats, box: Box, goal: float, max_steps: int) -> Work:
+        """Update `coef` and `residual` until the violation is within `goal`."""
+        arrays = self._K, self._panels, self._work, self._narrow_K
+        steps, passed, computed, indefinite = _take_steps(
+            *arrays, coef, residual, box.lower, box.upper, goal, max_steps
+        )
+        return Work(steps, self._effort(steps, passed), computed, indefinite)
 
-
-@jit
-def choose_block(
-    coef: Floats,
-    residual: Floats,
-    lower: Floats,
-    upper: Floats,
-    top: float,
-    bottom: float,
-    quota: int,
-    stride: int,
-    previous: Ints,
-    most_kept: int,
-    block: Ints,
-) -> tuple[int, int]:
-    """Fill `block` with about `quota` bad rows of each side, then the `previous` free rows.
-
-    It takes every `stride`-th of the worst rows, and returns the numbers of new and kept rows.
-    A histogram finds them without sorting. It reaches as far again beyond the violators, since
-    those rows are the next to violate.
-    """
-    n = len(coef)
-    bins, counts = np.empty(n, np.int32), np.empty(_BINS + 8, np.int32)
-    size = 0
-    per_bin = _BINS / (2 * (top - bottom))
-    kept = 0
-    for at in range(len(previous)):
-        i = previous[at]
-        if (kept < most_kept) & (lower[i] < coef[i]) & (coef[i] < upper[i]):
-            block[len(block) - 1 - kept] = i
-            kept += 1
-    for side in range(2):
-        end, worst, sign = (upper, top, per_bin) if side == 0 else (lower, bottom, -per_bin)
-        for i in range(n):
-            depth = (worst - residual[i]) * sign
-            # Several bins for the rows that are out, so that counting them is no long chain.
-            out = np.float64(_BINS + (i & 7))
-            bins[i] = np.int32(depth if (coef[i] != end[i]) & (depth < _BINS) else out)
-        for at in range(size):
-            bins[block[at]] = _BINS
-        for at in range(kept):
-            bins[block[len(block) - 1 - at]] = _BINS
-        for at in range(len(counts)):
-            counts[at] = 0
-        for i in range(n):
-            counts[bins[i]] += 1
-        last_bin, room = 0, quota * stride
-        while last_bin < _BINS - 1 and counts[last_bin] < room:
-            room -= counts[last_bin]
-            last_bin += 1
-        seen, needs_worst = 0, True
-        for i in range(n):
-            if bins[i] <= last_bin:
-                room -= bins[i] == last_bin
-                wanted = (room >= 0) | (bins[i] < last_bin)
-                seen += wanted
-                is_worst = needs_worst & (residual[i] == worst)
-                if is_worst | (wanted & (seen % stride == 0)):
-                    needs_worst &= not is_worst
-                    block[size] = i
-                    size += 1
-    for at in range(kept):
-        block[size + at] = block[len(block) - 1 - at]
-    return size, kept
+    def _effort(self, steps: int, values: int) -> float:
+        return float(60 * steps + values * self._K.itemsize / 14)
 
 
 # The rows of the work array. A bar is 0 where a row can move that way, and otherwise infinite.
-_RESIDUAL, _RISE_BAR, _FALL_BAR, _DIAGONAL, _POSITION = range(5)
+_RESIDUAL, _RISE_BAR, _FALL_BAR, _DIAGONAL = range(4)
 
 
 @jit_inner
-def _update_and_find_rising(work: Floats, K: Floats, up: int, down: int, step: float) -> int:
+def _update_and_find_rising(
+    work: Floats, K: Floats, width: int, up: int, down: int, step: float
+) -> int:
     """Apply a step between two rows of K, and find the row that most wants to rise."""
     number = K.dtype.type
-    best, where, back = spread(number(-np.inf)), spread(number(0)), spread(number(-step))
-    for at in range(0, K.shape[1], LINE_BYTES // K.itemsize):
+    best, back = spread(number(-np.inf)), spread(number(-step))
+    for at in range(0, width, LINE_BYTES // K.itemsize):
         now = multiply_add(
             load(K, (up, at)) - load(K, (down, at)), back, load(work, (_RESIDUAL, at))
         )
         store(work, (_RESIDUAL, at), now)
-        now = now + load(work, (_RISE_BAR, at))
-        where = if_above(now, best, load(work, (_POSITION, at)), where)
-        best = larger(now, best)
-    return int(largest(if_above(spread(largest(best)), best, spread(number(0)), where)))
+        best = larger(tagged(now + load(work, (_RISE_BAR, at)), at), best)
+    return best_tag(best)
 
 
 @jit_inner
-def _find_falling(work: Floats, K: Floats, i: int, up: int, flat: float) -> tuple[int, Any]:
+def _find_falling(
+    work: Floats, K: Floats, width: int, i: int, up: int, flat: float
+) -> tuple[int, Any]:
     """The partner of row i with the largest gain, slope^2 / curvature, and the steepest slope."""
     number = K.dtype.type
-    zero, minus_two, floor = spread(number(0)), spread(number(-2)), spread(number(flat))
+    minus_two, floor = spread(number(-2)), spread(number(flat))
     top, own = spread(work[_RESIDUAL, i] + work[_RISE_BAR, i]), spread(work[_DIAGONAL, i])
-    best, where, steepest = zero, zero, zero
-    for at in range(0, K.shape[1], LINE_BYTES // K.itemsize):
-        slope = larger(top - load(work, (_RESIDUAL, at)) - load(work, (_FALL_BAR, at)), zero)
+    best = steepest = spread(number(0))
+    for at in range(0, width, LINE_BYTES // K.itemsize):
+        slope = top - load(work, (_RESIDUAL, at)) - load(work, (_FALL_BAR, at))
         steepest = larger(slope, steepest)
         curvature = multiply_add(load(K, (up, at)), minus_two, own + load(work, (_DIAGONAL, at)))
-        gain = slope * slope * rough_reciprocal(larger(curvature, floor))
-        where = if_above(gain, best, load(work, (_POSITION, at)), where)
-        best = larger(gain, best)
-    most = largest(best)
-    return int(largest(if_above(spread(most), best, zero, where))), largest(steepest) * (most > 0)
+        best = larger(tagged(slope * rough_inverse_root(larger(curvature, floor)), at), best)
+    return best_tag(best), largest(steepest)
 
 
 @jit_inner
-def _compute_row(K: Floats, slot: int, panels: Floats, i: int) -> None:
-    """``K[slot]`` becomes the values of packed row i, in the expanded form of the RBF kernel."""
+def _load_row(K: Floats, panels: Floats, i: int, turn: int, slot_of: Ints, owner: Ints) -> None:
+    """Put the expanded RBF kernel of packed row i into the slot of K whose `turn` it is."""
+    slot = turn % len(K)
+    if turn >= len(K):
+        slot_of[owner[slot]] = -1
+    slot_of[i], owner[slot] = slot, i
     count, n_columns, width = panels.shape
     home, lane, last = i // width, i % width, n_columns - 1
     own = spread(panels[home, last, lane])
@@ -209,92 +136,141 @@ def _compute_row(K: Floats, slot: int, panels: Floats, i: int) -> None:
         store(K, (slot, at), exp2(load(K, (slot, at))))
 
 
+@jit_inner
+def _list_playing(
+    coef: Floats, residual: Floats, lower: Floats, upper: Floats, playing: Ints
+) -> tuple[float, float, int]:
+    """The largest residual that can rise, the least that can fall, and the rows between them."""
+    top, bottom, count = -np.inf, np.inf, 0
+    for i in range(len(coef)):
+        rising = residual[i] if coef[i] < upper[i] else -np.inf
+        falling = residual[i] if coef[i] > lower[i] else np.inf
+        top, bottom = rising if rising > top else top, falling if falling < bottom else bottom
+    for i in range(len(coef)):
+        r, playing[count] = residual[i], i
+        count += ((coef[i] < upper[i]) & (r >= bottom)) | ((coef[i] > lower[i]) & (r <= top))
+    return top, bottom, count
+
+
 @jit
-def optimise_block(
+def _take_steps(
     K: Floats,
     panels: Floats,
-    block: Ints,
+    work: Floats,
+    narrow_K: Floats,
     coef: Floats,
     residual: Floats,
     lower: Floats,
     upper: Floats,
     goal: float,
     max_steps: int,
-    least_curvature: float,
-    moved: Ints,
-    change: Floats,
 ) -> tuple[int, int, int, bool]:
-    """Take second-order SMO steps on the rows `block`, until their violation is within `goal`.
+    """The steps go in stages. A stage may work on a narrow copy of K, among the rows in play.
 
-    With no `panels`, `K` is their kernel matrix, padded to whole lanes, and `residual` is left as
-    it is. Otherwise kernel rows are computed on demand, `K` is a cache of the latest, and the
-    block's residuals are updated. It updates `coef`, and lists the rows that `moved` with their
-    `change`. It returns the numbers of those, of steps and of computed rows, and whether it met
-    negative curvature.
+    The other residuals catch up at its end.
     """
-    size, (n_slots, width), on_demand = len(block), K.shape, len(panels) > 0
-    centre = residual[block[0]]  # Single precision needs its digits for the differences.
-    work = np.empty((5, width), K.dtype)
-    slot_of, owner = np.empty(size, np.int64), np.empty(n_slots, np.int64)
-    for at in range(width):
-        real = at < size
-        row = block[at if real else 0]
-        work[_RESIDUAL, at], work[_POSITION, at] = residual[row] - centre, at
-        work[_RISE_BAR, at] = 0.0 if real & (coef[row] < upper[row]) else -np.inf
-        work[_FALL_BAR, at] = 0.0 if real & (coef[row] > lower[row]) else np.inf
-        work[_DIAGONAL, at] = 1.0 if on_demand or not real else K[at, at]
-        if on_demand:
-            K[0, at] = 0.0
-        if real:
-            change[at], slot_of[at] = coef[row], -1 if on_demand else at
-
-    i = j = up = down = steps = computed = np.int64(0)  # A literal would compile helpers twice.
-    step, flat, indefinite = 0.0, 0.0, False
-    while True:
-        for side in range(2):
-            if side == 0:
-                i = j = _update_and_find_rising(work, K, up, down, step)
-            else:
-                up, flat = slot_of[i], least_curvature * abs(work[_DIAGONAL, i]) + 1e-200
-                j, steepest = _find_falling(work, K, i, up, flat)
-                if steps >= max_steps or not steepest > goal:
-                    j = -1
-            if j >= 0 and slot_of[j] < 0:
-                computed += (side == 1) & (computed % n_slots == up)
-                slot = computed % n_slots
-                if computed >= n_slots:
-                    slot_of[owner[slot]] = -1
-                slot_of[j], owner[slot] = slot, j
-                _compute_row(K, slot, panels, j)
-                computed += 1
-        if j < 0:
-            break
-
-        down, both = slot_of[j], work[_DIAGONAL, i] + work[_DIAGONAL, j]
-        curvature = both - 2 * K[up, j]
-        indefinite |= curvature < -_NEGATIVE_CURVATURE * abs(both)
-        step = (work[_RESIDUAL, i] - work[_RESIDUAL, j]) / (curvature if curvature > flat else flat)
-        step *= _OVERSHOOT if steps > size // 2 else 1.0
-        rising, falling = block[i], block[j]
-        high, low = upper[rising], lower[falling]
-        room_i, room_j = high - coef[rising], coef[falling] - low
-        step = room_i if room_i < step else step
-        step = room_j if room_j < step else step
-        # An end that is missed by rounding alone is reached, or the row would count as free.
-        reach = step * (1 + 1e-14)
-        coef[rising] = high if reach >= room_i else coef[rising] + step
-        coef[falling] = low if reach >= room_j else coef[falling] - step
-        work[_RISE_BAR, i] = 0.0 if coef[rising] < high else -np.inf
-        work[_FALL_BAR, j] = 0.0 if coef[falling] > low else np.inf
-        work[_FALL_BAR, i] = work[_RISE_BAR, j] = 0.0
-        steps += 1
-
-    count = 0
+    size, (n_slots, width), on_demand = len(coef), K.shape, len(panels) > 0
+    number, lanes = K.dtype.type, LINE_BYTES // K.itemsize
+    before = np.empty(size, np.float64)
+    members, owner = np.empty(size, np.int64), np.empty(n_slots, np.int64)
+    slot_of, copied = np.empty(size, np.int64), np.empty(size, np.int64)
     for at in range(size):
-        row = block[at]
-        if on_demand:
-            residual[row] = centre + work[_RESIDUAL, at]
-        if coef[row] != change[at]:
-            moved[count], change[count] = row, coef[row] - change[at]
-            count += 1
-    return count, steps, computed, indefinite
+        slot_of[at] = -1 if on_demand else at
+    steps = passed = computed = np.int64(0)  # A literal would compile the helpers twice.
+    indefinite = False
+
+    while steps < max_steps:
+        top, bottom, count = _list_playing(coef, residual, lower, upper, members)
+        if not top - bottom > goal:
+            break
+        # A copy pays once the steps return to the same rows.
+        narrow = (count <= len(narrow_K)) & (count < steps)
+        if narrow:
+            M, length, aim = narrow_K, 10 * count + 100, _NARROW_GAIN * (top - bottom)
+        else:
+            M, count, length, aim = K, size, size // 4 + 50, 0.0
+        span = count + -count % lanes
+        aim, first = 0.98 * (aim if aim > goal else goal), steps
+        last = first + length if first + length < max_steps else max_steps
+        centre = (top + bottom) / 2  # Single precision needs its digits for the differences.
+        for at in range(span):
+            real = at < count
+            row = (members[at] if narrow else at) if real else 0
+            work[_RESIDUAL, at] = residual[row] - centre
+            work[_RISE_BAR, at] = 0.0 if real & (coef[row] < upper[row]) else -np.inf
+            work[_FALL_BAR, at] = 0.0 if real & (coef[row] > lower[row]) else np.inf
+            work[_DIAGONAL, at] = 1.0 if on_demand else K[row, row]
+            if narrow | (on_demand & (computed == 0)):
+                M[0, at] = 0.0
+            if real:
+                members[at], before[at], copied[at] = row, coef[row], 0
+
+        i = j = up = down = np.int64(0)
+        step = flat = 0.0
+        while True:
+            for side in range(2):
+                if side == 0:
+                    i = j = _update_and_find_rising(work, M, span, up, down, step)
+                    if steps == last:
+                        j = -1
+                        break
+                else:
+                    up = down
+                    flat = (1e-15 if lanes == 8 else 1e-6) * abs(work[_DIAGONAL, i]) + 1e-200
+                    j, steepest = _find_falling(work, M, span, i, up, flat)
+                    if not steepest > aim:
+                        j = -1
+                        break
+                row = members[j]
+                if not copied[j]:
+                    if slot_of[row] < 0:
+                        computed += (side == 1) & (computed % n_slots == slot_of[members[i]])
+                        _load_row(K, panels, row, computed, slot_of, owner)
+                        computed += 1
+                    if narrow:
+                        source, copied[j] = slot_of[row], 1
+                        for at in range(span):
+                            M[j, at] = K[source, np.uint64(members[at] if at < count else 0)]
+                down = j if narrow else slot_of[row]
+            if j < 0:
+                break
+
+            both = work[_DIAGONAL, i] + work[_DIAGONAL, j]
+            curvature = both - 2 * M[up, j]
+            indefinite |= curvature < -_NEGATIVE_CURVATURE * abs(both)
+            step = work[_RESIDUAL, i] - work[_RESIDUAL, j]
+            step *= _OVERSHOOT if steps > size // 2 else 1.0
+            step /= curvature if curvature > flat else flat
+            rising, falling = members[i], members[j]
+            high, low = upper[rising], lower[falling]
+            room_i, room_j = high - coef[rising], coef[falling] - low
+            step = room_i if room_i < step else step
+            step = room_j if room_j < step else step
+            # An end that is missed by rounding alone is reached, or the row would count as free.
+            reach = step * (1 + 1e-14)
+            coef[rising] = high if reach >= room_i else coef[rising] + step
+            coef[falling] = low if reach >= room_j else coef[falling] - step
+            work[_RISE_BAR, i] = 0.0 if coef[rising] < high else -np.inf
+            work[_FALL_BAR, j] = 0.0 if coef[falling] > low else np.inf
+            work[_FALL_BAR, i] = work[_RISE_BAR, j] = 0.0
+            steps += 1
+
+        if steps == first:
+            break
+        passed += (steps - first) * span
+        if narrow:
+            for at in range(width):
+                work[_RESIDUAL, at] = 0.0
+            for member in range(count):
+                row = members[member]
+                if coef[row] != before[member]:
+                    if slot_of[row] < 0:
+                        _load_row(K, panels, row, computed, slot_of, owner)
+                        computed += 1
+                    back, source = spread(number(before[member] - coef[row])), slot_of[row]
+                    for at in range(0, width, lanes):
+                        now = multiply_add(load(K, (source, at)), back, load(work, (_RESIDUAL, at)))
+                        store(work, (_RESIDUAL, at), now)
+        for at in range(size):
+            residual[at] = work[_RESIDUAL, at] + (residual[at] if narrow else centre)
+    return steps, passed, computed, indefinite
