@@ -14,8 +14,7 @@ from ..._certificate import is_finished
 from ..._lanes import TAGS
 from ..._programs.svm.dual import DualFit, TwoClasses
 from ..._programs.svm.gram import Gram, LinearGram
-from .interior import dense_effort
-from .level import LONGEST_MOVE
+from .level import LONGEST_MOVE, allowed_steps
 from .routes import solve_path
 from .settings import Settings
 from .smo import Point, single_precision_goal, solve_smo
@@ -118,10 +117,7 @@ class _Together:
         goal = 0.9 * settings.tol
         if self._K.dtype != self._gram.dtype and not fit.steps:
             goal = single_precision_goal(fit.problem, settings.tol) or goal
-        most = stepper.steps_within(min(dense_effort(len(self._rows)), 4 * LONGEST_MOVE))
-        if settings.max_iter is not None:
-            most = min(most, settings.max_iter - fit.steps)
-        most = min(most, len(self._rows)) if settings.budget.expired() else most
+        most = allowed_steps(stepper, len(self._rows), fit.steps, 4 * LONGEST_MOVE, settings)
         work = stepper.run(point.coef, point.residual, fit.problem.box, goal, most)
         fit.steps += work.steps
         fit.indefinite |= work.indefinite and not self._gram.semidefinite

@@ -21,11 +21,10 @@ LONGEST_MOVE = 5e7
 
 _ONE_BLOCK = 800
 _MOST_KEPT, _MOST_NEW = 1024, 512
-_BLOCK_GAIN = 0.2  # A block is left at this share of the level's violation.
+_BLOCK_GAIN = 0.3  # A block is left at this share of the level's violation.
 _LEAST_TO_STRIDE, _WIDEST_STRIDE = 3000, 16
 _ROUND_EFFORT = 3e4
-_OPENING_ROWS, _OPENING_BYTES, _OPENING_CACHE = 8000, 2**19, 2**23
-_OPENING_STEPS = 0.5
+_OPENING_ROWS, _OPENING_BYTES, _OPENING_CACHE = 8000, 2**20, 2**25
 
 
 @dataclass
@@ -40,6 +39,15 @@ class Tally:
     travel: float = 0.0
     indefinite: bool = False
     solved_densely: bool = False
+
+
+def allowed_steps(
+    stepper: Stepper, count: int, taken: int, effort: float, settings: Settings
+) -> int:
+    """How many steps to take on `count` rows before looking again. A late fit gets only a few."""
+    steps = stepper.steps_within(min(dense_effort(count), effort))
+    steps = min(steps, count) if settings.budget.expired() else steps
+    return steps if settings.max_iter is None else min(steps, settings.max_iter - taken)
 
 
 class Level:
@@ -88,8 +96,8 @@ class Level:
     def open(self, goal: float) -> None:
         """Take plain SMO steps over all rows, where that is the cheapest start.
 
-        They compute the fewest kernel values, but each step passes over all rows, so blocks win
-        once the steps outnumber the rows.
+        They compute the fewest kernel values, but one row at a time, which is fast only while
+        the packed rows stay in the processor's cache.
         """
         count, dtype = len(self.rows), self.gram.dtype
         panels = self.gram.expanded(self.rows, _OPENING_BYTES) if count <= _OPENING_ROWS else None
@@ -97,20 +105,19 @@ class Level:
             width = padded(count, dtype)
             slots = int(min(_OPENING_CACHE, self._memory) / (width * dtype.itemsize))
             cache = aligned_empty((min(max(slots, 2), count), width), dtype)
-            steps = int(_OPENING_STEPS * count) + 1000
-            self._step_on_all(Stepper(cache, self._settings.shrinking, panels), goal, steps)
+            stepper = Stepper(cache, self._settings.shrinking, panels)
+            self._step_on_all(stepper, goal)
 
     def round(self, goal: float) -> bool:
         """Optimise a block of rows by SMO steps, and say whether any moved."""
         count, violation = len(self.rows), self._top - self._bottom
         if count <= min(_ONE_BLOCK, self._largest_block):
-            stepper, steps = self._stepper_on(self.rows)
-            return self._step_on_all(stepper, goal, steps)
+            return self._step_on_all(self._stepper_on(self.rows), goal)
         quota = min(12 * count**0.3, _MOST_NEW, self._largest_block / 4)
         block, new = self._choose(int(quota), min(_MOST_KEPT, self._largest_block // 2))
-        stepper, steps = self._stepper_on(self.rows[block])
+        stepper = self._stepper_on(self.rows[block])
         coef, goal = self.coef[block], max(0.97 * goal, _BLOCK_GAIN * violation)
-        self._step(stepper, coef, self.residual[block], self.box.selected(block), goal, steps)
+        self._step(stepper, coef, self.residual[block], self.box.selected(block), goal)
         moved = self._move(block, coef)
         if count >= _LEAST_TO_STRIDE:
             # The worst rows tend to be neighbours, and then moving a few of them serves them all.
@@ -188,27 +195,22 @@ class Level:
         self._block = block[: new + kept]
         return self._block, new
 
-    def _stepper_on(self, rows: Ints) -> tuple[Stepper, int]:
-        """Steps on a stored block, and how many to take before the solver looks again."""
+    def _stepper_on(self, rows: Ints) -> Stepper:
         self._tally.effort += len(rows) ** 2 * self.gram.cost
-        stepper = Stepper(self.gram.tile(rows, rows), self._settings.shrinking)
-        return stepper, stepper.steps_within(min(dense_effort(len(rows)), LONGEST_MOVE))
+        return Stepper(self.gram.tile(rows, rows), self._settings.shrinking)
 
-    def _step(
-        self, stepper: Stepper, coef: Floats, residual: Floats, box: Box, goal: float, steps: int
-    ) -> int:
-        tally, limit = self._tally, self._settings.max_iter
-        steps = steps if limit is None else min(steps, limit - tally.steps)
-        steps = min(steps, len(coef)) if self._settings.budget.expired() else steps
+    def _step(self, stepper: Stepper, coef: Floats, residual: Floats, box: Box, goal: float) -> int:
+        tally, settings = self._tally, self._settings
+        steps = allowed_steps(stepper, len(coef), tally.steps, LONGEST_MOVE, settings)
         work = stepper.run(coef, residual, box, goal, steps)
         tally.steps += work.steps
         tally.effort += _ROUND_EFFORT + work.effort + work.computed * len(coef) * self.gram.cost
         tally.indefinite |= work.indefinite and not self.gram.semidefinite
         return work.steps
 
-    def _step_on_all(self, stepper: Stepper, goal: float, steps: int) -> bool:
+    def _step_on_all(self, stepper: Stepper, goal: float) -> bool:
         before = self.coef.copy()
-        taken = self._step(stepper, self.coef, self.residual, self.box, goal, steps)
+        taken = self._step(stepper, self.coef, self.residual, self.box, goal)
         travel = float(np.abs(self.coef - before) @ self.gram.size[self.rows])
         self._tally.travel += travel + taken  # Each step rounds the residuals.
         return travel > 0

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._jit import jit, jit_inner
+from ..._jit import jit_inlined, jit_unmanaged
 from ..._lanes import (
     LINE_BYTES,
     aligned_empty,
@@ -30,6 +30,7 @@ from ..._typing import Floats, Ints
 
 _OVERSHOOT = 1.4  # Once the steps zigzag, longer ones need fewer, as in over-relaxation.
 _NEGATIVE_CURVATURE = 1e-9
+_STEP_EFFORT = 60
 _NARROW_SHARE, _WIDEST_NARROW = 0.65, 1200
 _NARROW_GAIN = 0.1  # A narrow stage ends at this share of the violation.
 
@@ -47,37 +48,44 @@ class Stepper:
     """Steps on at most `TAGS` rows.
 
     With no `panels`, K is their kernel matrix, padded to whole lanes. Otherwise it is a cache of
-    the latest kernel rows, which are computed on demand.
+    the latest kernel rows, which are computed on demand, and a run ends once it has computed
+    more rows than there are.
     """
 
     def __init__(self, K: Floats, shrinking: bool, panels: Floats | None = None) -> None:
-        self._K, self._panels = K, np.empty((0, 0, 0), K.dtype) if panels is None else panels
-        narrow = min(int(_NARROW_SHARE * K.shape[1]), math.isqrt(K.size // 2), _WIDEST_NARROW)
+        self._width, dtype = K.shape[1], K.dtype
+        self._value_effort = K.itemsize / 14
+        narrow = min(int(_NARROW_SHARE * self._width), math.isqrt(K.size // 2), _WIDEST_NARROW)
         # An odd number of lines in a row spreads the rows over the processor's cache.
-        width = padded(narrow, K.dtype) | LINE_BYTES // K.itemsize
-        self._narrow_K = aligned_empty((narrow * shrinking, width), K.dtype)
-        self._work = aligned_empty((4, K.shape[1]), K.dtype)
+        narrow_width = padded(narrow, dtype) | LINE_BYTES // K.itemsize
+        self._arrays = (
+            K,
+            np.empty((0, 0, 0), dtype) if panels is None else panels,
+            aligned_empty((4, self._width), dtype),
+            aligned_empty((narrow * shrinking, narrow_width), dtype),
+            np.empty(self._width),
+            *np.empty((4, self._width), np.int64),
+        )
 
     def steps_within(self, effort: float) -> int:
-        return int(effort / self._effort(1, self._K.shape[1])) + 1
+        return int(effort / self._effort(1, self._width)) + 1
 
     def run(self, coef: Floats, residual: Floats, box: Box, goal: float, max_steps: int) -> Work:
         """Update `coef` and `residual` until the violation is within `goal`."""
-        arrays = self._K, self._panels, self._work, self._narrow_K
         steps, passed, computed, indefinite = _take_steps(
-            *arrays, coef, residual, box.lower, box.upper, goal, max_steps
+            *self._arrays, coef, residual, box.lower, box.upper, goal, max_steps
         )
         return Work(steps, self._effort(steps, passed), computed, indefinite)
 
     def _effort(self, steps: int, values: int) -> float:
-        return float(60 * steps + values * self._K.itemsize / 14)
+        return _STEP_EFFORT * steps + values * self._value_effort
 
 
 # The rows of the work array. A bar is 0 where a row can move that way, and otherwise infinite.
 _RESIDUAL, _RISE_BAR, _FALL_BAR, _DIAGONAL = range(4)
 
 
-@jit_inner
+@jit_inlined
 def _update_and_find_rising(
     work: Floats, K: Floats, width: int, up: int, down: int, step: float
 ) -> int:
@@ -93,7 +101,7 @@ def _update_and_find_rising(
     return best_tag(best)
 
 
-@jit_inner
+@jit_inlined
 def _find_falling(
     work: Floats, K: Floats, width: int, i: int, up: int, flat: float
 ) -> tuple[int, Any]:
@@ -110,7 +118,7 @@ def _find_falling(
     return best_tag(best), largest(steepest)
 
 
-@jit_inner
+@jit_inlined
 def _load_row(K: Floats, panels: Floats, i: int, turn: int, slot_of: Ints, owner: Ints) -> None:
     """Put the expanded RBF kernel of packed row i into the slot of K whose `turn` it is."""
     slot = turn % len(K)
@@ -136,7 +144,7 @@ def _load_row(K: Floats, panels: Floats, i: int, turn: int, slot_of: Ints, owner
         store(K, (slot, at), exp2(load(K, (slot, at))))
 
 
-@jit_inner
+@jit_inlined
 def _list_playing(
     coef: Floats, residual: Floats, lower: Floats, upper: Floats, playing: Ints
 ) -> tuple[float, float, int]:
@@ -152,12 +160,17 @@ def _list_playing(
     return top, bottom, count
 
 
-@jit
+@jit_unmanaged
 def _take_steps(
     K: Floats,
     panels: Floats,
     work: Floats,
     narrow_K: Floats,
+    before: Floats,
+    members: Ints,
+    copied: Ints,
+    slot_of: Ints,
+    owner: Ints,
     coef: Floats,
     residual: Floats,
     lower: Floats,
@@ -167,19 +180,18 @@ def _take_steps(
 ) -> tuple[int, int, int, bool]:
     """The steps go in stages. A stage may work on a narrow copy of K, among the rows in play.
 
-    The other residuals catch up at its end.
+    The other residuals catch up at its end. A stage's `members` had the coefficients `before`, and
+    some are `copied`. `slot_of` and `owner` map the rows to those of K, and back. It is one
+    function since each further one adds to the time of compiling.
     """
     size, (n_slots, width), on_demand = len(coef), K.shape, len(panels) > 0
     number, lanes = K.dtype.type, LINE_BYTES // K.itemsize
-    before = np.empty(size, np.float64)
-    members, owner = np.empty(size, np.int64), np.empty(n_slots, np.int64)
-    slot_of, copied = np.empty(size, np.int64), np.empty(size, np.int64)
     for at in range(size):
         slot_of[at] = -1 if on_demand else at
     steps = passed = computed = np.int64(0)  # A literal would compile the helpers twice.
     indefinite = False
 
-    while steps < max_steps:
+    while (steps < max_steps) & (computed <= size):
         top, bottom, count = _list_playing(coef, residual, lower, upper, members)
         if not top - bottom > goal:
             break
