@@ -57,7 +57,7 @@ def test_a_hard_margin_that_is_not_reached_names_the_limit():
 
 
 def test_progress_shows_a_rising_bound(monkeypatch, capsys):
-    X, y = blobs(2500, 3)
+    X, y = blobs(9000, 3, apart=2)
     quiet = KernelSVM(C=100).fit(X, y)
     assert not capsys.readouterr().out
     monkeypatch.setattr(_budget, "work_clock", itertools.count().__next__)
@@ -80,7 +80,7 @@ def test_the_number_of_threads_changes_nothing(monkeypatch, rows, classes):
 
 @pytest.mark.parametrize("classes", [2, 6])
 def test_an_interrupt_leaves_no_thread_and_no_fit(monkeypatch, classes):
-    X, y = blobs(2400, classes=classes)
+    X, y = blobs(9000, classes=classes, apart=2)
     survey, calls, threads = Level.survey, itertools.count(), threading.active_count()
 
     def interrupted(level):
@@ -90,7 +90,7 @@ def test_an_interrupt_leaves_no_thread_and_no_fit(monkeypatch, classes):
 
     monkeypatch.setattr(_crew, "thread_count", lambda: 3)
     monkeypatch.setattr(Level, "survey", interrupted)
-    model = KernelSVM(C=100)
+    model = KernelSVM()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert threading.active_count() == threads and not hasattr(model, "support_")

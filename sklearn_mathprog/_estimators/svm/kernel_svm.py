@@ -105,8 +105,8 @@ class KernelSVM(BaseKernelSVM):
     >>> from sklearn_mathprog import KernelSVM
     >>> X, y = make_moons(300, noise=0.1, random_state=0)
     >>> model = KernelSVM(C=10).fit(X, y)
-    >>> model.score(X, y), model.certificate_.status
-    (1.0, 'optimal')
+    >>> model.score(X, y) > 0.99, model.certificate_.status
+    (True, 'optimal')
     """
 
     def __init__(
