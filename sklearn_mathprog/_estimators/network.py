@@ -28,7 +28,7 @@ _SOLVERS = {
     "anneal": "annealing",
     "tree": "multisurface tree",
     "bilinear": "Frank-Wolfe",
-    "exact": "annealing + HiGHS",
+    "exact": "HiGHS",
 }
 _LIMITS = {
     "bilinear": (bilinear.MOST_CODES, bilinear.MOST_ENTRIES),
@@ -229,14 +229,17 @@ class LTUNetwork(
         if self.n_hidden is None or self.method == "tree":
             return grow_tree(problem, self.n_hidden, generator, budget)
         n_units = int(self.n_hidden)
-        if self.method == "bilinear":
-            return bilinear.solve_bilinear(problem, n_units, self.max_iter, generator, budget)
         n_init = None if isinstance(self.n_init, str) else self.n_init
         settings = Settings(n_units, self.tau, n_init, self.max_iter)
-        annealed = anneal(problem, settings, generator, budget, closely=self.method == "exact")
         if self.method == "anneal":
-            return annealed
-        return exact.solve_exactly(problem, n_units, self.margin, annealed.network, budget)
+            return anneal(problem, settings, generator, budget)
+        start = grow_tree(problem, n_units, generator, budget).network
+        if not budget.expired() and not problem.is_solved_by(start):
+            annealed = anneal(problem, settings, generator, budget, closely=True).network
+            start = min(start, annealed, key=problem.objective)
+        if self.method == "bilinear":
+            return bilinear.solve_bilinear(problem, start, self.max_iter, budget)
+        return exact.solve_exactly(problem, n_units, self.margin, start, budget)
 
     def _keep(self, network: Network) -> None:
         self.coefs_ = [network.planes.coef.T.copy(), network.votes.T.copy()]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._certificate import relative_gap
 from .._typing import Floats, Ints, Mask, Matrix
 from .scaling import Scaling
 
@@ -135,3 +136,6 @@ class NetworkProblem:
         """
         shares = np.sort(np.minimum(self.class_shares, self.alpha / (self.n_classes - 1)))
         return float(2 * shares @ np.arange(self.n_classes)[::-1])
+
+    def is_solved_by(self, network: Network) -> bool:
+        return not relative_gap(self.objective(network), self.bound(), self.baseline)

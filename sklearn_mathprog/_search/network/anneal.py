@@ -22,7 +22,7 @@ from .schedule import CLOSEST, ONE_UNIT, STRENGTHS, StageName, Strength
 from .smooth import SmoothNetworks, SmoothObjective
 from .starts import cluster_start, random_start
 
-_FEWEST_ROWS_TO_HOLD_OUT = 40
+_FEWEST_ROWS_TO_HOLD_OUT = 20
 # A held-out loss above this share of the loss of zero scores means that nothing was learnt.
 _NOTHING_LEARNT = 0.95
 _ONE_UNIT_FAVOUR = 0.98

@@ -6,10 +6,10 @@ unit's input a, the program minimises their disagreement with the planes::
     g(mu) = sum_i share_i sum_k r_ik max(0, 1 - a_ik) + (1 - r_ik) max(0, 1 + a_ik)
 
 That is (37)'s complementarity term with a margin on both sides of the plane. With the margin on
-one side, as printed, planes with w = 0 and a = epsilon make it 0 for any codes.
+one side, as printed, planes with w = 0 and a = epsilon make it 0 for any codes. The votes are
+bounded for a like reason: under large ones, codes a hair away from the planes' earn any level.
 """
 
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,7 @@ from ..._solvers.highs import solve_highs
 from ..._solvers.hinge import solve_hinge
 from ..._typing import Floats
 from ..secant import secant_search
-from .output import Trained, complete, fit_output
-from .tree import splits
+from .output import Trained, complete
 
 MOST_CODES = 200_000
 MOST_ENTRIES = 50_000_000
@@ -30,39 +29,44 @@ MOST_ENTRIES = 50_000_000
 _FRANK_WOLFE_STEPS = 10
 _LEAST_PROGRESS = 0.01
 _ZERO = 1e-9
+_LARGEST_VOTE = 2.0
 # The price of missing the level, where fixed votes cannot reach it, per unit of the dearest code.
 _SHORTFALL_PRICE = 1e3
 
 
 def solve_bilinear(
-    problem: NetworkProblem,
-    n_units: int,
-    max_iter: int,
-    generator: np.random.Generator,
-    budget: Budget,
+    problem: NetworkProblem, start: Network, max_iter: int, budget: Budget
 ) -> Trained:
     """Lower mu from 1, where every row is right, and keep the best network met on the way."""
-    planes = _first_planes(problem, n_units, generator, budget)
-    best = complete(problem, planes, budget)
-    search = _Search(problem, budget, _committee(problem, planes), best, problem.objective(best))
-    search.record(1 - search.least, 0.0, 0, search.least)
-    levels = secant_search(search.solve, 1 - search.least, 1.0, 1 / len(problem.y))
-    for count, _ in enumerate([] if budget.expired() else levels, start=1):
+    least = problem.objective(start)
+    history = [{"mu": 1 - least, "value": 0.0, "steps": 0, "objective": least}]
+    if budget.expired() or not len(start.planes) or problem.is_solved_by(start):
+        return Trained(start, history, 1)
+    search = _Search(problem, budget, start, least, history)
+    levels = secant_search(search.solve, 1 - least, 1.0, 1 / len(problem.y))
+    for count, _ in enumerate(levels, start=1):
         if budget.expired():
             break
         if count == max_iter:
-            return Trained(search.best, search.history, count, "iteration_limit")
-    return Trained(search.best, search.history, len(search.history) - 1)
+            return Trained(search.best, history, count, "iteration_limit")
+    return Trained(search.best, history, len(history) - 1)
 
 
-@dataclass
 class _Search:
-    problem: NetworkProblem
-    budget: Budget
-    current: Network
-    best: Network
-    least: float
-    history: list[dict[str, Any]] = field(default_factory=list)
+    """The current point of (37), and the best true network that its planes have given."""
+
+    def __init__(
+        self,
+        problem: NetworkProblem,
+        budget: Budget,
+        start: Network,
+        objective: float,
+        history: list[dict[str, Any]],
+    ) -> None:
+        self.problem, self.budget, self.history = problem, budget, history
+        self.best, self.least = start, objective
+        self._current: Network | None = None
+        self._fitted: dict[bytes, Planes] = {}
 
     def solve(self, level: float) -> tuple[float, float]:
         """A stationary value of g at `level`, and the level that the best network reaches.
@@ -71,23 +75,35 @@ class _Search:
         Frank-Wolfe step in either goes all the way to the optimum of an LP.
         """
         problem, budget = self.problem, self.budget.quiet()
+        network = self._current or self._fit(self.best.planes.codes(problem.X) * 1.0)
         value, objective, steps = np.inf, np.inf, 0
-        while steps < _FRANK_WOLFE_STEPS and value > _ZERO:
-            codes = _nearest_codes(problem, self.current, 1 - level, budget)
-            if codes is None or (planes := _nearest_planes(problem, codes, budget)) is None:
+        while network and steps < _FRANK_WOLFE_STEPS and value > _ZERO:
+            codes = _nearest_codes(problem, network, 1 - level, budget)
+            if codes is None or (network := self._fit(codes)) is None:
                 break
-            output = fit_output(replace(problem, X=codes, alpha=0.0), budget)
-            self.current, steps = Network(planes, *output), steps + 1
-            objective = min(objective, self._offer(planes))
-            last, value = value, _disagreement(problem, planes, codes)
+            self._current, steps = network, steps + 1
+            objective = min(objective, self._offer(network.planes))
+            last, value = value, _disagreement(problem, network.planes, codes)
             if value > (1 - _LEAST_PROGRESS) * last:
                 break
         if steps:
-            self.record(level, value, steps, objective)
+            self.history.append(
+                {"mu": level, "value": value, "steps": steps, "objective": objective}
+            )
         return (0.0 if value <= _ZERO else value), 1 - self.least
 
-    def record(self, level: float, value: float, steps: int, objective: float) -> None:
-        self.history.append({"mu": level, "value": value, "steps": steps, "objective": objective})
+    def _fit(self, codes: Floats) -> Network | None:
+        """The best planes and output for these codes. Most units' codes have not changed."""
+        problem, budget = self.problem, self.budget.quiet()
+        keys = [code.tobytes() for code in codes.T]
+        for key, code in zip(keys, codes.T, strict=True):
+            if key not in self._fitted:
+                self._fitted[key] = _nearest_plane(problem, code, budget)
+            if budget.expired():
+                return None
+        self._fitted = {key: self._fitted[key] for key in keys}
+        planes = Planes.joined([self._fitted[key] for key in keys])
+        return _refitted(problem, planes, codes, budget)
 
     def _offer(self, planes: Planes) -> float:
         network = complete(self.problem, planes, self.budget)
@@ -98,25 +114,19 @@ class _Search:
         return objective
 
 
-def _first_planes(
-    problem: NetworkProblem, n_units: int, generator: np.random.Generator, budget: Budget
-) -> Planes:
-    """The tree's planes, and random ones through the centre where it has too few."""
-    parts = [split.plane for split in splits(problem, n_units, budget)]
-    normals = generator.normal(size=(n_units - len(parts), problem.X.shape[1]))
-    return Planes.joined(
-        [*parts, Planes(*problem.scaling.to_user(normals, np.zeros(len(normals))))]
+def _refitted(problem: NetworkProblem, planes: Planes, codes: Floats, budget: Budget) -> Network:
+    """The output of least loss on the codes, with votes no larger than a committee's."""
+    most = np.full(len(planes), _LARGEST_VOTE)
+    fit = solve_hinge(
+        codes,
+        problem.y,
+        problem.share,
+        budget,
+        n_classes=problem.n_classes,
+        lower=-most,
+        upper=most,
     )
-
-
-def _committee(problem: NetworkProblem, planes: Planes) -> Network:
-    """An equal say for every unit. The LP's own votes are mostly 0, and would stay so."""
-    codes = planes.codes(problem.X)
-    fired = (np.eye(problem.n_classes)[problem.y].T * problem.share) @ codes
-    rate = fired / np.maximum(problem.class_shares, np.finfo(float).tiny)[:, None]
-    votes = np.where(rate > rate.mean(axis=0), 1.0, -1.0)[-problem.n_scores :]
-    votes *= 2 / problem.n_scores**0.5
-    return Network(planes, votes, -votes @ (problem.share @ codes))
+    return Network(planes, fit.coef, fit.intercept)
 
 
 def _disagreement(problem: NetworkProblem, planes: Planes, codes: Floats) -> float:
@@ -156,15 +166,11 @@ def _nearest_codes(
     return codes
 
 
-def _nearest_planes(problem: NetworkProblem, codes: Floats, budget: Budget) -> Planes | None:
-    """The planes of least g: a hinge LP for each unit, with a fractional row on both sides."""
-    coef, intercept = np.zeros((codes.shape[1], problem.X.shape[1])), 2 * codes[0] - 1
-    for unit, code in enumerate(codes.T):
-        cost = problem.share * np.array([1 - code, code])
-        side, rows = np.nonzero(cost)
-        if np.ptp(side):
-            fit = solve_hinge(problem.X[rows], side, cost[side, rows], budget)
-            coef[unit], intercept[unit] = fit.coef[0], fit.intercept[0]
-        if budget.expired():
-            return None
-    return Planes(coef, intercept)
+def _nearest_plane(problem: NetworkProblem, code: Floats, budget: Budget) -> Planes:
+    """A unit's plane of least g: a hinge LP, with a fractional row on both sides."""
+    cost = problem.share * np.array([1 - code, code])
+    side, rows = np.nonzero(cost)
+    if not np.ptp(side):
+        return Planes(np.zeros((1, problem.X.shape[1])), 2.0 * side[:1] - 1)
+    fit = solve_hinge(problem.X[rows], side, cost[side, rows], budget)
+    return Planes(fit.coef, fit.intercept)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._budget import Budget
-from ..._certificate import Status, relative_gap
+from ..._certificate import Status
 from ..._programs.network import Network, NetworkProblem, Planes
 from ..._programs.network_milp import NetworkMilp, scope
 from ..._programs.scaling import Scaling
@@ -26,7 +26,7 @@ def solve_exactly(
     """The better of `start` and the MILP's network, with the MILP's bound."""
     objective = problem.objective(start)
     history = [{"stage": "start", "objective": objective, "bound": problem.bound()}]
-    if budget.expired() or not relative_gap(objective, problem.bound(), problem.baseline):
+    if budget.expired() or problem.is_solved_by(start):
         return Trained(start, history, 1)
     milp = _standardised_milp(problem, n_units, margin)
     solution = solve_highs(milp.program, budget, milp.start(start, problem.X), mip_abs_gap=1e-9)

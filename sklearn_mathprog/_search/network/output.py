@@ -1,6 +1,7 @@
 """From any planes to a finished network: prune the units, and fit the output by LP."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,11 @@ from ..._typing import Floats, Ints, Mask
 
 # Planes are no model without their output, so its LP may run this long past the deadline.
 _OVERTIME_SECONDS = 0.3
+
 _NO_VOTE = 1e-6
+_SLIGHT = 1e-3
+_LEAST_PENALTY = 1e-8
+_SAME_LOSS = 1e-9
 
 # Sums of votes on a binary grid are exact in any order, so a tied score is tied on every machine.
 _GRIDS = (1.0, 2.0**-4, 2.0**-10, 2.0**-44)
@@ -48,7 +53,7 @@ def complete(
     in_time = (
         budget.quiet() if budget.remaining() > _OVERTIME_SECONDS else Budget(_OVERTIME_SECONDS)
     )
-    network = Network(planes, *fit_output(vertices, in_time))
+    network = Network(planes, *_fit_output(vertices, in_time))
     if in_time.expired() and otherwise is not None:
         otherwise_objective = problem.objective(otherwise)
         if otherwise_objective < vertices.objective(network, vertices.X):
@@ -59,21 +64,27 @@ def complete(
 def voting_units(problem: NetworkProblem, planes: Planes, budget: Budget) -> Mask:
     """The units that the output's LP has a use for."""
     live, _, vertices = _on_the_cube(problem, planes)
-    votes, _ = fit_output(vertices, budget.quiet())
+    votes, _ = _fit_output(vertices, budget.quiet())
     return np.isin(np.arange(len(planes)), live[np.abs(votes).sum(axis=0) > _NO_VOTE])
 
 
-def fit_output(on_codes: NetworkProblem, budget: Budget) -> tuple[Floats, Floats]:
-    """The votes and the bias of least objective, for a problem whose X holds the hidden codes."""
-    n_rows, n_units = on_codes.X.shape
-    fit = solve_hinge(
-        on_codes.X if n_units else np.zeros((n_rows, 1)),
-        on_codes.y,
-        on_codes.share,
-        budget,
-        n_classes=on_codes.n_classes,
-        alpha=on_codes.alpha,
+def _fit_output(vertices: NetworkProblem, budget: Budget) -> tuple[Floats, Floats]:
+    """The votes and the bias of least objective, for a problem whose X holds the hidden codes.
+
+    Many are often equally good, without bound. Zero loss goes to the widest margin, and any other
+    to the least 1-norm, which a slight penalty finds.
+    """
+    n_rows, n_units = vertices.X.shape
+    X = vertices.X if n_units else np.zeros((n_rows, 1))
+    solve = partial(
+        solve_hinge, X, vertices.y, vertices.share, budget, n_classes=vertices.n_classes
     )
+    fit = solve(alpha=vertices.alpha)
+    if n_units and not vertices.alpha and fit.objective > GAP_FLOOR * vertices.baseline:
+        small = solve(alpha=max(_SLIGHT * vertices.share.min(), _LEAST_PENALTY))
+        loss = vertices.share @ vertices.losses(X @ small.coef.T + small.intercept)
+        if loss <= fit.objective * (1 + _SAME_LOSS):
+            fit = small
     return fit.coef[:, :n_units], fit.intercept
 
 
