@@ -56,7 +56,7 @@ def export_text(
         (weights, votes), (offsets, bias) = estimator.coefs_, estimator.intercepts_
         units = [f"rule_{unit}" for unit in range(len(offsets))]
         lines = [
-            _wrapped(f"{unit}:", [*_terms(0.0, row, names, digits), f"> {0 - offset:.{digits}g}"])
+            _wrapped(f"{unit}:", _rule(row, -offset, names, digits))
             for unit, row, offset in zip(units, weights.T, offsets, strict=True)
         ]
         return "\n".join(lines + _output(estimator, votes.T, bias, units, digits))
@@ -116,13 +116,23 @@ def _scores(estimator: Any) -> tuple[list[str], list[str]]:
     return [f"score[{label}]" for label in labels], ["predict the class with the largest score"]
 
 
+def _rule(coef: Floats, threshold: float, names: Sequence[str], digits: int) -> list[str]:
+    """``coef @ x > threshold``, turned so that it opens with a plus. A lone column stands bare."""
+    first, *others = coef[coef != 0]
+    divisor = np.sign(first) if others else first
+    limit = f"{'>' if first > 0 else '<'} {threshold / divisor + 0.0:.{digits}g}"
+    return [*_terms(0.0, coef / divisor, names, digits), limit]
+
+
 def _terms(constant: float, coef: Floats, names: Sequence[str], digits: int) -> list[str]:
     """The sum, as a first term and further terms that open with their sign."""
-    parts = [(constant, "")] if constant or not coef.any() else []
-    parts += [(coef[j], f" * {names[j]}") for j in np.flatnonzero(coef).tolist()]
-    (first, name), *rest = parts
-    return [f"{first + 0.0:.{digits}g}{name}"] + [
-        f"{'-' if value < 0 else '+'} {abs(value):.{digits}g}{name}" for value, name in rest
+    parts = [(constant, f"{abs(constant):.{digits}g}")] if constant or not coef.any() else []
+    for j in np.flatnonzero(coef).tolist():
+        size = f"{abs(coef[j]):.{digits}g}"
+        parts.append((coef[j], names[j] if size == "1" else f"{size} * {names[j]}"))
+    (first, opening), *rest = parts
+    return [f"-{opening}" if first < 0 else opening] + [
+        f"{'-' if value < 0 else '+'} {term}" for value, term in rest
     ]
 
 
