@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
-from ..._jit import jit_reordered
+from ..._jit import jit_inlined, jit_unmanaged
 from ..._typing import Floats, Ints, Mask
 from .enumeration import CALL_WORK, SLICE_WORK, Enumeration, enumeration_work
 from .system import System
@@ -155,7 +155,7 @@ def _has_no_cell(
     return not cells
 
 
-@jit_reordered
+@jit_unmanaged
 def _halve(
     rows: Floats,
     cost: Floats,
@@ -238,7 +238,7 @@ def _halve(
     return height, work, False
 
 
-@jit_reordered
+@jit_inlined
 def _value(rows: Floats, i: int, point: Floats) -> float:
     total = 0.0
     for j in range(len(point)):
@@ -246,7 +246,7 @@ def _value(rows: Floats, i: int, point: Floats) -> float:
     return total
 
 
-@jit_reordered
+@jit_inlined
 def _are_all(chosen: Mask, entries: Ints) -> bool:
     at = 0
     while at < len(entries) and chosen[entries[at] >> _ROW]:
@@ -254,7 +254,7 @@ def _are_all(chosen: Mask, entries: Ints) -> bool:
     return at == len(entries)
 
 
-@jit_reordered
+@jit_unmanaged
 def _decide(
     entries: Ints, rank: int, cost: Floats, labels: Ints, unavoidable: Floats, tally: Floats
 ) -> int:
