@@ -14,7 +14,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_mathprog import BestSubsetRegressor, best_subset_path
 from sklearn_mathprog._budget import Budget
 from sklearn_mathprog._estimators import rows
-from sklearn_mathprog._search.subset import local, node, perspective, sizes, sweeps, tableau, tree
+from sklearn_mathprog._search.subset import (
+    enumeration,
+    local,
+    node,
+    perspective,
+    sizes,
+    sweeps,
+    tableau,
+    tree,
+)
 
 from .oracle import random_case, rss_of_all_subsets
 
@@ -23,6 +32,7 @@ seeds = st.integers(0, 2**32 - 1)
 # Small problems are sent where only large ones would go.
 ROUTES = {
     "default": [],
+    "tree": [],
     "short slices": [
         (tree, "_FIRST_SLICE", 200),
         (tree, "_LONGEST_SLICE", 400),
@@ -50,9 +60,11 @@ ROUTES = {
 
 @contextlib.contextmanager
 def route(name):
-    """Off the default route the heuristics are idle, so the proof must find the optimum itself."""
+    """On the patched routes the heuristics are idle, so the proof must find the optimum itself."""
     patches = list(ROUTES[name])
     if name != "default":
+        patches.append((enumeration, "_MAX_COLUMNS", 0))
+    if ROUTES[name]:
         patches += [
             (local.LocalSearch, "select_forward", lambda self: self._ledger.offer(())),
             (local.LocalSearch, "polish", lambda self, size: None),
@@ -96,7 +108,7 @@ def test_a_given_size(name, seed):
     assert_proved(case, model.certificate_, min(case.values(k).values()))
 
 
-@pytest.mark.parametrize("name", ["default", "short slices", "relaxed"])
+@pytest.mark.parametrize("name", ["default", "tree", "short slices"])
 @given(seeds)
 def test_a_criterion(name, seed):
     case, criterion = random_case(seed), ("aic", "bic")[seed % 2]
@@ -140,7 +152,7 @@ def test_the_ranking(name, seed):
             assert_proved(case, path["certificate"][line], optimum)
 
 
-@pytest.mark.parametrize("name", ["short slices", "relaxed", "no kernel"])
+@pytest.mark.parametrize("name", ["default", "short slices", "relaxed", "no kernel"])
 @given(seeds)
 def test_the_bound_holds_wherever_time_runs_out(name, seed):
     case = random_case(seed, ridge=seed % 2)

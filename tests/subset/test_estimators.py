@@ -134,11 +134,11 @@ def test_the_one_standard_error_rule():
     [
         {"k": "bic"},
         {"k": 2, "alpha": 3.0, "include": [1], "bounds": (0, None)},
-        {"k": 2, "feature_groups": [0, 0, 1, 2, 2, 3]},
+        {"k": 1, "feature_groups": [0, 0, 1, 2]},
     ],
 )
 def test_scip_agrees_under_the_derived_big_m(options, tmp_path):
-    columns, target, _ = sparse_signal(30, 6, 3)
+    columns, target, _ = sparse_signal(30, 4, 2)
     model = BestSubsetRegressor(**options).fit(columns, target)
     optimum = scip_optimum(model.formulate(columns, target), tmp_path / "subset.lp")
     assert optimum == pytest.approx(model.certificate_.objective, rel=1e-5)

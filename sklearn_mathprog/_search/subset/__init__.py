@@ -4,5 +4,6 @@
 `node` bounds or splits one. The compiled `kernel`, with its `sweeps` and `checks`, walks the
 subtrees that `tableau` sets up. `perspective` turns a `diagonal` into a stronger and dearer bound.
 `local` finds incumbents, and `ledger` keeps them. All work on a `design`, which `folds` derives for
-cross-validation, and `fits` has the last word on the value of a subset.
+cross-validation, and `fits` has the last word on the value of a subset. A few columns need
+no tree: `enumeration` bounds all their subsets at once.
 """

@@ -191,11 +191,11 @@ class Design:
                 return None
             leftover += block.correlate_all(block._combine_all(recipe).T).T
         recipe[safe] -= linalg.cho_solve((triangle, False), leftover[safe])
-        outside: Floats = np.zeros((0, len(rest)))
+        outside = np.zeros((0, len(rest)))
         for block in self._blocks(budget):
             if block is None:
                 return None
-            outside = np.linalg.qr(np.vstack([outside, block._combine_all(recipe)]), mode="r")
+            outside = triangular_factor(np.vstack([outside, block._combine_all(recipe)]))
         return np.vstack([-triangle @ recipe[safe], outside])
 
     def _combine_all(self, coef: Floats) -> Floats:
@@ -212,6 +212,11 @@ class Design:
         step = max(_BLOCK_CELLS // self.n_columns, 2048)
         for start in range(0, self.n_rows, step):
             yield None if start and budget.expired() else self.rows(slice(start, start + step))
+
+
+def triangular_factor(vectors: Floats) -> Floats:
+    """The R of a QR factorisation: vectors with the same products, and no more rows than needed."""
+    return np.asarray(np.linalg.qr(vectors, mode="r"))
 
 
 def _centred(problem: SubsetProblem, factor: Floats, root_weight: Floats) -> tuple[Matrix, Floats]:

@@ -117,7 +117,7 @@ class Perspective:
         places, stiffness = min(places, len(free)), self._stiffness
         bound, scores, slope = self._bound(point, taken, free, places)
         dual, usage, rounds = slope / stiffness, taken.astype(float), 0
-        smooth, feasible = point, point.copy()
+        smooth, feasible, norms = point, point.copy(), np.empty(len(usage))
         while bound < cutoff and rounds < _MAX_ROUNDS and not budget.expired():
             rounds += 1
             for _ in range(_STEPS_A_ROUND):
@@ -129,6 +129,7 @@ class Perspective:
                     design.group,
                     free,
                     usage,
+                    norms,
                     places,
                     stiffness,
                 )
@@ -199,15 +200,18 @@ def _shrink(
     group: Ints,
     free: Ints,
     usage: Floats,
+    norms: Floats,
     places: int,
     stiffness: float,
 ) -> None:
     """ADMM's other half, in place: minimise ``sum(u^2 / z) + stiffness |u - mixed|^2``.
 
     `feasible` is u, and `usage` is z. Over the free groups z sums to `places`, and is
-    ``clip(t * norm - 1 / stiffness, 0, 1)`` at some t.
+    ``clip(t * norm - 1 / stiffness, 0, 1)`` at some t. `norms` is scratch.
     """
-    norms, offset = np.zeros(len(usage)), 1 / stiffness
+    offset = 1 / stiffness
+    for i in range(len(norms)):
+        norms[i] = 0.0
     for j in range(len(dual)):
         dual[j] += _OVER_RELAXATION * smooth[j] + (1 - _OVER_RELAXATION) * feasible[j]
         feasible[j] = dual[j] if sign[j] * dual[j] >= 0 else 0.0

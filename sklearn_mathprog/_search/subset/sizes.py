@@ -5,6 +5,7 @@ import math
 
 from ..._budget import Budget
 from .checks import FREE
+from .enumeration import is_small, settle_small
 from .fits import fit_subset
 from .ledger import Ledger
 from .local import LocalSearch
@@ -22,6 +23,9 @@ _LEAST_LIFTED = 3
 
 def settle(ledger: Ledger, budget: Budget, baseline: float) -> None:
     """Search until the ledger is settled or time is up. `baseline` is the unit of its values."""
+    if is_small(ledger.design):
+        settle_small(ledger, budget)
+        return
     search = _Search(ledger, budget, baseline)
     search.open()
     if ledger.unsettled() and not budget.expired():
