@@ -8,6 +8,7 @@ arithmetic operators work on lanes too.
 numba judges a cached kernel by its own file: after a change here, delete ``__pycache__``.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -62,7 +63,8 @@ _INVERSE_ROOT_BITS = {8: 0x5FE6EB50C7B537A9, 16: 0x5F375A86}
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Floats:
     """An array that starts on a cache line, so that no load of lanes straddles two."""
     memory = np.empty(math.prod(shape) * dtype.itemsize + LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE_BYTES)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
+    return np.ndarray(shape, dtype, memory, -address % LINE_BYTES)
 
 
 def padded(length: int, dtype: Any) -> int:

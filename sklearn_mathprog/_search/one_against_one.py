@@ -14,6 +14,7 @@ from .._programs.svm.pairs import laid_out, winners
 from .._solvers.svm.folds import can_solve_together, solve_fold, solve_together
 from .._solvers.svm.routes import solve_path
 from .._solvers.svm.settings import Settings
+from .._solvers.svm.small import are_small, solve_small
 from .._typing import Floats, Ints
 
 T = TypeVar("T")
@@ -33,6 +34,8 @@ def solve_pairs(gram: Gram, pairs: Sequence[TwoClasses], settings: Settings) -> 
     def solve(pair: TwoClasses, settings: Settings) -> DualFit:
         return solve_path(gram, pair, [pair.C], settings)[0]
 
+    if are_small(gram, pairs, settings):
+        return solve_small(gram, pairs, settings)
     return _each(solve, gram, pairs, 1, settings)
 
 
@@ -96,7 +99,7 @@ def predictions(
     """The class that each model, a fit for each pair, gives to `rows` of the same matrix."""
     coefs = [np.array([fit.coef for fit in fits]) for fits in zip(*models, strict=True)]
     table = laid_out(pairs, coefs, n_classes, len(y))
-    support = table.any(axis=(0, 1)).nonzero()[0]
+    support = np.flatnonzero(table.any(axis=(0, 1)))
     support = support[np.argsort(y[support], kind="stable")]
     intercepts = np.array([[fit.intercept for fit in fits] for fits in models])
     counts = np.bincount(y[support], minlength=n_classes)

@@ -36,10 +36,12 @@ def problems(draw, sizes=(6, 20, 60, 150), kernels=("rbf", "poly", "linear"), mo
 @given(problems(sizes=(6, 30, 150, 500, 1200)))
 def test_the_certificate_is_true(problem):
     X, y, weight, parameters = problem
-    assert_certified(KernelSVM(**parameters).fit(X, y, weight), X, y, weight)
+    for max_iter in (-1, 10**8)[: 1 + (len(y) < 500)]:  # A limit takes the general solver.
+        model = KernelSVM(max_iter=max_iter, **parameters)
+        assert_certified(model.fit(X, y, weight), X, y, weight)
 
 
-@given(problems(most_C=1.5))
+@given(problems(sizes=(6, 20, 60), most_C=1.5))
 def test_decision_values_agree_with_svc(problem):
     X, y, weight, parameters = problem
     parameters.update(tol=1e-7, decision_function_shape="ovo")

@@ -86,7 +86,8 @@ class DenseGram(Gram):
 
     def expanded(self, rows: Ints, most_bytes: int) -> Floats | None:
         fits = len(rows) * self._X.shape[1] * self.dtype.itemsize <= most_bytes
-        return self._packed(self._X, rows) if fits and self._form == tiles.EXPANDED else None
+        usable = fits and self._form == tiles.EXPANDED and self.dtype == _SINGLE
+        return self._packed(self._X, rows) if usable else None
 
     def panels(self, X: Floats) -> Floats:
         """New rows, as `values` and `product` take them."""
@@ -103,11 +104,11 @@ class DenseGram(Gram):
         return out[0, :count]
 
     def _run(self, sources: Ints, weights: Floats, panels: Floats, out: Floats) -> None:
-        self._in_ranges(
-            lambda first, last: self._evaluate(sources, weights, panels, first, last, out),
-            len(panels),
-            len(sources) * out.shape[1] * self.cost,
-        )
+        def task(first: int, last: int) -> None:
+            sums = aligned_empty((tiles.MOST_SOURCES, self._width), self.dtype)
+            self._evaluate(sources, weights, panels, first, last, sums, out)
+
+        self._in_ranges(task, len(panels), len(sources) * out.shape[1] * self.cost)
 
     def _packed(self, X: Floats, rows: Ints) -> Floats:
         panels = aligned_empty((-(-len(rows) // self._width), X.shape[1], self._width), self.dtype)

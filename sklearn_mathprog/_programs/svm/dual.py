@@ -53,7 +53,7 @@ class Box:
     def between_zero_and(cls, ends: Floats) -> "Box":
         return cls(np.minimum(ends, 0.0), np.maximum(ends, 0.0))
 
-    def selected(self, which: Ints) -> "Box":
+    def selected(self, which: Ints | slice) -> "Box":
         return Box(self.lower[which], self.upper[which])
 
     def extremes(self, coef: Floats, residual: Floats) -> tuple[float, float]:
@@ -113,7 +113,7 @@ class TwoClasses:
     def two_sided(self) -> bool:
         """Whether both classes have a row of positive cost."""
         signs = self.signs[self.cost > 0]
-        return bool(abs(signs.sum()) < len(signs))
+        return 0 < int(np.count_nonzero(signs > 0)) < len(signs)
 
     @cached_property
     def ends(self) -> Floats:

@@ -85,7 +85,7 @@ class Gram(ABC):
         return out
 
     def expanded(self, rows: Ints, most_bytes: int) -> Floats | None:
-        """The rows packed for the expanded form of the RBF kernel, if K has it and they fit."""
+        """The rows packed for the expanded RBF kernel in single precision, if K is that."""
         return None
 
     def focus(self, rows: Ints, memory: float) -> "Gram":
@@ -176,7 +176,7 @@ class TiledGram(Gram):
         self, sources: Ints, targets: Ints, use: Callable[[slice, slice, Floats], object]
     ) -> None:
         """Call ``use(down, across, tile)``. One thread has all the tiles of the same `across`."""
-        height = int(np.clip(_LONGEST_TASK * 5 / (self.cost * _TILE), 16, _TILE // 2))
+        height = min(max(int(_LONGEST_TASK * 5 / (self.cost * _TILE)), 16), _TILE // 2)
 
         def strip(first: int) -> None:
             across = slice(first, min(first + _TILE, len(targets)))
@@ -307,6 +307,13 @@ class LinearGram(FormulaGram):
 
     def plane(self, rows: Ints, coef: Floats) -> Floats:
         return coef @ self._X[rows]
+
+    def tile(self, sources: Ints, targets: Ints) -> Floats:
+        if sparse.issparse(self._X) or len(sources) * len(targets) * self.cost > _LONGEST_TASK:
+            return super().tile(sources, targets)
+        out = self._empty_tile(sources, targets)
+        columns = np.resize(targets, out.shape[1])
+        return np.matmul(self._X[sources], self._X[columns].T, out=out)
 
     def focus(self, rows: Ints, memory: float) -> Gram:
         return self

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,14 +21,16 @@ def pair_problems(y: Ints, cost: Floats, n_classes: int, C: float) -> list[TwoCl
 
     The first class of a pair is positive, unless there are only two classes.
     """
-    members = [((y == code) & (cost > 0)).nonzero()[0] for code in range(n_classes)]
-    problems = []
-    for first, second in class_pairs(n_classes).tolist():
-        rows = np.concatenate([members[first], members[second]])
-        rows.sort(kind="stable")
-        signs = np.where(y[rows] == (second if n_classes == 2 else first), 1.0, -1.0)
-        problems.append(TwoClasses(rows, signs, cost[rows], C))
-    return problems
+    used, count = cost.nonzero()[0], n_classes * (n_classes - 1) // 2
+    first, second = class_pairs(n_classes).T
+    numbers = np.empty((n_classes, n_classes - 1), np.min_scalar_type(count))
+    numbers[first, second - 1] = numbers[second, first] = np.arange(count)
+    entries = numbers[y[used]].ravel()  # Each row is in a pair with every other class.
+    rows = used[np.argsort(entries, kind="stable") // (n_classes - 1)]
+    sizes = np.bincount(entries, minlength=count)
+    signs = np.where(y[rows] == (second if n_classes == 2 else first).repeat(sizes), 1.0, -1.0)
+    cost, ends = cost[rows], [0, *sizes.cumsum().tolist()]
+    return [TwoClasses(rows[a:b], signs[a:b], cost[a:b], C) for a, b in pairwise(ends)]
 
 
 def laid_out(
@@ -38,8 +41,10 @@ def laid_out(
     The coefficients may have a leading axis of models.
     """
     table = np.zeros((*coefs[0].shape[:-1], n_classes - 1, n_rows))
-    for (i, j), pair, coef in zip(class_pairs(n_classes).tolist(), pairs, coefs, strict=True):
-        table[..., np.where(pair.signs > 0, j - 1, i), pair.rows] = coef
+    first, second = class_pairs(n_classes).T.repeat([len(pair.rows) for pair in pairs], axis=1)
+    lines = np.where(np.concatenate([pair.signs for pair in pairs]) > 0, second - 1, first)
+    rows = np.concatenate([pair.rows for pair in pairs])
+    table[..., lines, rows] = np.concatenate(coefs, axis=-1)
     return table
 
 

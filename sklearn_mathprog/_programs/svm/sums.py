@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._jit import jit
+from ..._jit import jit_unmanaged
 from ..._typing import Floats, Ints
 
 
@@ -29,7 +29,7 @@ class Measures(NamedTuple):
     noise: float
 
 
-@jit
+@jit_unmanaged
 def measure(
     coef: Floats, residual: Floats, ends: Floats, rows: Ints, size: Floats, error: Floats
 ) -> tuple[float, float, float, float, float, float, float, float, float]:

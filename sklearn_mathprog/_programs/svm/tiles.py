@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..._jit import jit
+from ..._jit import jit_unmanaged
 from ..._lanes import exp2, larger, load, multiply_add, spread, store
 from ..._typing import Floats, Ints
 
@@ -15,11 +15,11 @@ DISTANCE = 2  # exp(-gamma |x - z|^2)
 EXPANDED = 3  # 2^(x.z + h_x + h_z): twice as fast, but it cancels for rows far from the origin.
 
 _LOG2_E = 1 / math.log(2)
-_MOST_SOURCES = 192  # Their sums stay in the first-level cache,
+MOST_SOURCES = 192  # Their sums stay in the first-level cache,
 _SOURCE_CELLS = 2**15  # and their rows in the second.
 
 
-@jit
+@jit_unmanaged
 def pack(X: Floats, rows: Ints, panels: Floats) -> None:
     """Lay rows side by side: ``panels[p, k, lane] = X[rows[p * width + lane], k]``.
 
@@ -34,7 +34,7 @@ def pack(X: Floats, rows: Ints, panels: Floats) -> None:
                 panels[p, k, lane] = X[row, k]
 
 
-@jit
+@jit_unmanaged
 def evaluate(
     form: int,
     gamma: float,
@@ -46,18 +46,18 @@ def evaluate(
     panels: Floats,
     first_panel: int,
     last_panel: int,
+    sums: Floats,
     out: Floats,
 ) -> None:
     """The kernel between ``X[sources]`` and a range of packed rows.
 
     With no `weights`, row s of `out` gets the values of source s. Otherwise their weighted sum is
-    added to row 0, and the values are never stored.
+    added to row 0, and the values are never stored. `sums` is work space for `MOST_SOURCES` lines.
     """
     number, width = X.dtype.type, panels.shape[2]
     n_columns = X.shape[1] - (form == EXPANDED)
     sweep = 6 * (_SOURCE_CELLS // (6 * n_columns) + 1)
-    sweep = sweep if sweep < _MOST_SOURCES else _MOST_SOURCES
-    sums = np.empty((_MOST_SOURCES, width), X.dtype)
+    sweep = sweep if sweep < MOST_SOURCES else MOST_SOURCES
     zero, one, shift = spread(number(0)), spread(number(1)), spread(number(coef0))
     scale = spread(number(-gamma * _LOG2_E if form == DISTANCE else gamma))
     for start in range(0, len(sources), sweep):
@@ -134,7 +134,7 @@ def evaluate(
                     store(out, (start + s, p * width), load(sums, (s, 0)))
 
 
-@jit
+@jit_unmanaged
 def add_stored(values: Floats, sources: Ints, weights: Floats, targets: Ints, out: Floats) -> None:
     """``out += weights @ values[sources][:, targets]``, with no copy."""
     whole = len(sources) - len(sources) % 4
@@ -151,7 +151,7 @@ def add_stored(values: Floats, sources: Ints, weights: Floats, targets: Ints, ou
             out[at] += weights[s] * values[sources[s], targets[at]]
 
 
-@jit
+@jit_unmanaged
 def copy_stored(values: Floats, sources: Ints, targets: Ints, out: Floats) -> None:
     """``out[:, :len(targets)] = values[sources][:, targets]``, and zeros after."""
     for s in range(len(sources)):

@@ -147,5 +147,6 @@ class _Together:
         fold, settings, kept = fit.problem, self._settings, fit.problem.cost > 0
         if settings.max_iter is not None:
             settings = replace(settings, max_iter=settings.max_iter - fit.steps)
-        point = Point(fit.point.coef[kept], fit.point.residual[kept], np.zeros(kept.sum()))
+        coef, residual = fit.point.coef[kept], fit.point.residual[kept]
+        point = Point(coef, residual, np.zeros(len(coef)), fit.indefinite)
         fit.result = _widened(solve_smo(self._gram, fold.selected(kept), settings, point), fold)

@@ -12,7 +12,7 @@ from ..._programs.svm.gram import DOUBLE, Gram, Product
 from ..._programs.svm.sums import Measures, measure
 from ..._typing import Floats, Ints
 from .interior import MAX_ITERATIONS, dense_effort, solve_dense
-from .selection import choose_block, survey
+from .selection import COUNTS, choose_block, survey
 from .settings import Settings
 from .steps import Stepper
 
@@ -189,8 +189,9 @@ class Level:
         previous = self.box.free(self.coef).nonzero()[0] if self._block is None else self._block
         block = np.empty(2 * (quota + keep + 1), dtype=np.int64)
         state = self.coef, self.residual, self.box.lower, self.box.upper
+        space = np.empty(len(self.rows), np.int32), np.empty(COUNTS, np.int32)
         new, kept = choose_block(
-            *state, self._top, self._bottom, quota, self._stride, previous, keep, block
+            *state, self._top, self._bottom, quota, self._stride, previous, keep, block, *space
         )
         self._block = block[: new + kept]
         return self._block, new

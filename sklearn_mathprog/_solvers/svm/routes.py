@@ -22,7 +22,11 @@ _FEW_COLUMNS, _MOST_COLUMNS = 100, 2000
 
 
 def solve_path(
-    gram: Gram, problem: TwoClasses, Cs: Sequence[float], settings: Settings
+    gram: Gram,
+    problem: TwoClasses,
+    Cs: Sequence[float],
+    settings: Settings,
+    start: Point | None = None,
 ) -> list[DualFit]:
     """The fit at each of the increasing `Cs`, in place of the problem's own C.
 
@@ -31,13 +35,14 @@ def solve_path(
     if not problem.two_sided:
         return [_one_sided(problem)] * len(Cs)
     fits: list[DualFit] = []
-    point, reader = Point.zero(problem), None
+    point, reader = start or Point.zero(problem), None
     for C in Cs:
         if fits and settings.budget.expired():
             break
         previous, problem = problem, replace(problem, C=C)
         if isinstance(gram, LinearGram) and _prefers_primal(gram, problem, settings):
-            fits.append(_by_plane(gram, problem, settings))
+            fits.append(_by_plane(gram, problem, settings, start or Point.zero(problem)))
+            start = None
             continue
         reader = reader or (gram if gram.rough else gram.focus(problem.rows, settings.row_cache))
         if settings.solver == "osqp":
@@ -49,7 +54,7 @@ def solve_path(
                 point = point.carried_over(previous, problem)
             fit = solve_smo(reader, problem, settings, point)
         fits.append(
-            _with_plane(gram, problem, fit, settings) if isinstance(gram, LinearGram) else fit
+            with_plane(gram, problem, fit, settings) if isinstance(gram, LinearGram) else fit
         )
     return fits
 
@@ -69,24 +74,25 @@ def _prefers_primal(gram: LinearGram, problem: TwoClasses, settings: Settings) -
     return settings.solver == "auto" and narrow
 
 
-def _by_plane(gram: LinearGram, problem: TwoClasses, settings: Settings) -> DualFit:
+def _by_plane(gram: LinearGram, problem: TwoClasses, settings: Settings, point: Point) -> DualFit:
     """The primal solver. A small problem first gets SMO steps for the cost of its set-up."""
     small = len(problem.rows) <= _FEW_ROWS and settings.solver == "auto"
     if small and not problem.hard and settings.max_iter is None:
         brief = replace(settings, solver="smo", max_iter=_BRIEF_STEPS)
-        fit = solve_smo(gram, problem, brief, Point.zero(problem))
+        fit = solve_smo(gram, problem, brief, point)
         if fit.certificate.status == "optimal":
-            return _with_plane(gram, problem, fit, settings)
+            return with_plane(gram, problem, fit, settings)
     return solve_primal(gram.X, problem, settings)
 
 
-def _with_plane(gram: LinearGram, problem: TwoClasses, fit: DualFit, settings: Settings) -> DualFit:
+def with_plane(gram: LinearGram, problem: TwoClasses, fit: DualFit, settings: Settings) -> DualFit:
     """Add the weight vector. Inner products lose small columns, which the primal solver keeps."""
     lost = fit.certificate.status == "inaccurate" and settings.solver == "auto"
     if lost and min(gram.X.shape[1], len(problem.rows)) <= _MOST_COLUMNS:
         return solve_primal(gram.X, problem, settings)
     plane = gram.plane(problem.rows, fit.coef)
-    return replace(fit, plane=plane, intercept=fit.intercept - float(plane @ gram.centres))
+    intercept = fit.intercept - float(plane @ gram.centres)
+    return DualFit(fit.coef, intercept, fit.certificate, fit.iterations, plane)
 
 
 def _refuse_indefinite(solver: str) -> None:

@@ -6,14 +6,15 @@ The optimum is where no row that can rise has a larger residual than a row that 
 
 import numpy as np
 
-from ..._jit import jit
+from ..._jit import jit_unmanaged
 from ..._lanes import if_above, larger, largest, load, spread
 from ..._typing import Floats, Ints, Mask
 
 _BINS = 512
+COUNTS = _BINS + 8
 
 
-@jit
+@jit_unmanaged
 def survey(
     coef: Floats, residual: Floats, lower: Floats, upper: Floats, in_play: Mask
 ) -> tuple[float, float, int]:
@@ -41,7 +42,7 @@ def survey(
     return top, bottom, count
 
 
-@jit
+@jit_unmanaged
 def list_doubtful(
     coef: Floats,
     residual: Floats,
@@ -70,7 +71,7 @@ def list_doubtful(
     return count
 
 
-@jit
+@jit_unmanaged
 def choose_block(
     coef: Floats,
     residual: Floats,
@@ -83,15 +84,16 @@ def choose_block(
     previous: Ints,
     most_kept: int,
     block: Ints,
+    bins: Ints,
+    counts: Ints,
 ) -> tuple[int, int]:
     """Fill `block` with about `quota` bad rows of each side, then the `previous` free rows.
 
     It takes every `stride`-th of the worst rows, and returns the numbers of new and kept rows.
     A histogram finds them without sorting. It reaches as far again beyond the violators, since
-    those rows are the next to violate.
+    those rows are the next to violate. `bins`, one a row, and `COUNTS` `counts` are work space.
     """
     n = len(coef)
-    bins, counts = np.empty(n, np.int32), np.empty(_BINS + 8, np.int32)
     size = 0
     per_bin = _BINS / (2 * (top - bottom))
     kept = 0

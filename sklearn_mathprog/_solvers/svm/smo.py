@@ -21,9 +21,11 @@ from .low_rank import solve_if_low_rank
 from .selection import list_doubtful
 from .settings import Settings
 
+LEAST_FOR_SINGLE = 700
+
 _LEVEL_GAIN = 0.01  # A shrunken problem is left at this share of the violation.
 _SHRINK_BELOW, _LEAST_TO_SHRINK = 0.8, 400
-_LEAST_FOR_SINGLE, _WORST_SINGLE_NOISE = 700, 0.05
+_WORST_SINGLE_NOISE = 0.05
 _LARGEST_DENSE, _DENSE_BLOCK = 3000, 1000
 _SLOW_STEPS_PER_ROW = 50
 _PASSES = 5
@@ -33,11 +35,15 @@ _CARRY = 0.7
 
 @dataclass
 class Point:
-    """Feasible coefficients and their residuals, each off by at most its `doubt`."""
+    """Feasible coefficients and their residuals, each off by at most its `doubt`.
+
+    `indefinite` is whether negative curvature was met on the way to it.
+    """
 
     coef: Floats
     residual: Floats
     doubt: Floats
+    indefinite: bool = False
 
     @classmethod
     def zero(cls, problem: TwoClasses) -> "Point":
@@ -69,7 +75,7 @@ class _Run:
     def __init__(self, gram: Gram, problem: TwoClasses, settings: Settings, point: Point) -> None:
         self._gram, self._problem, self._settings, self._point = gram, problem, settings, point
         self._box = problem.reachable_box(gram)
-        self._tally = Tally(indefinite=gram.semidefinite is False)
+        self._tally = Tally(indefinite=point.indefinite or gram.semidefinite is False)
         self._most_effort = 3e10 + 100 * len(problem.rows) ** 2 * min(gram.cost, 3.0)
         in_memory = math.isqrt(int(settings.memory / BYTES_PER_VALUE))
         self._largest_dense = min(max(in_memory, 128), _LARGEST_DENSE)
@@ -115,7 +121,7 @@ class _Run:
         """Single precision and the violation that it can reach, where it pays and is safe."""
         problem, settings = self._problem, self._settings
         gram, goal = self._gram, 0.98 * settings.tol
-        if len(problem.rows) >= _LEAST_FOR_SINGLE and gram.rough:
+        if len(problem.rows) >= LEAST_FOR_SINGLE and gram.rough:
             if rough_goal := single_precision_goal(problem, settings.tol):
                 gram, goal = gram.rough, rough_goal
             gram = gram.focus(problem.rows, settings.row_cache)

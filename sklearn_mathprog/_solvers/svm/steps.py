@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._jit import jit_inlined, jit_unmanaged
+from ..._jit import jit_inlined, jit_outlined, jit_unmanaged
 from ..._lanes import (
     LINE_BYTES,
     aligned_empty,
@@ -33,6 +33,7 @@ _NEGATIVE_CURVATURE = 1e-9
 _STEP_EFFORT = 60
 _NARROW_SHARE, _WIDEST_NARROW = 0.65, 1200
 _NARROW_GAIN = 0.1  # A narrow stage ends at this share of the violation.
+_ZERO: Any = np.int64(0)  # numba would compile a helper once more for the literal.
 
 
 class Work(NamedTuple):
@@ -58,9 +59,11 @@ class Stepper:
         narrow = min(int(_NARROW_SHARE * self._width), math.isqrt(K.size // 2), _WIDEST_NARROW)
         # An odd number of lines in a row spreads the rows over the processor's cache.
         narrow_width = padded(narrow, dtype) | LINE_BYTES // K.itemsize
-        self._arrays = (
+        if panels is None and dtype == np.float32:
+            panels = np.empty((0, 0, 0), dtype)  # One compiled form for each precision.
+        self._arrays: Any = (
             K,
-            np.empty((0, 0, 0), dtype) if panels is None else panels,
+            panels,
             aligned_empty((4, self._width), dtype),
             aligned_empty((narrow * shrinking, narrow_width), dtype),
             np.empty(self._width),
@@ -72,9 +75,8 @@ class Stepper:
 
     def run(self, coef: Floats, residual: Floats, box: Box, goal: float, max_steps: int) -> Work:
         """Update `coef` and `residual` until the violation is within `goal`."""
-        steps, passed, computed, indefinite = _take_steps(
-            *self._arrays, coef, residual, box.lower, box.upper, goal, max_steps
-        )
+        state = coef, residual, box.lower, box.upper, goal, max_steps
+        steps, passed, computed, indefinite = _take_steps(*(self._arrays + state))
         return Work(steps, self._effort(steps, passed), computed, indefinite)
 
     def _effort(self, steps: int, values: int) -> float:
@@ -118,7 +120,7 @@ def _find_falling(
     return best_tag(best), largest(steepest)
 
 
-@jit_inlined
+@jit_outlined
 def _load_row(K: Floats, panels: Floats, i: int, turn: int, slot_of: Ints, owner: Ints) -> None:
     """Put the expanded RBF kernel of packed row i into the slot of K whose `turn` it is."""
     slot = turn % len(K)
@@ -163,7 +165,7 @@ def _list_playing(
 @jit_unmanaged
 def _take_steps(
     K: Floats,
-    panels: Floats,
+    panels: Floats | None,
     work: Floats,
     narrow_K: Floats,
     before: Floats,
@@ -184,11 +186,12 @@ def _take_steps(
     some are `copied`. `slot_of` and `owner` map the rows to those of K, and back. It is one
     function since each further one adds to the time of compiling.
     """
-    size, (n_slots, width), on_demand = len(coef), K.shape, len(panels) > 0
+    size, (n_slots, width) = len(coef), K.shape
+    on_demand = False if panels is None else len(panels) > 0
     number, lanes = K.dtype.type, LINE_BYTES // K.itemsize
     for at in range(size):
         slot_of[at] = -1 if on_demand else at
-    steps = passed = computed = np.int64(0)  # A literal would compile the helpers twice.
+    steps = passed = computed = _ZERO
     indefinite = False
 
     while (steps < max_steps) & (computed <= size):
@@ -217,7 +220,7 @@ def _take_steps(
             if real:
                 members[at], before[at], copied[at] = row, coef[row], 0
 
-        i = j = up = down = np.int64(0)
+        i = j = up = down = _ZERO
         step = flat = 0.0
         while True:
             for side in range(2):
@@ -235,7 +238,7 @@ def _take_steps(
                         break
                 row = members[j]
                 if not copied[j]:
-                    if slot_of[row] < 0:
+                    if panels is not None and slot_of[row] < 0:
                         computed += (side == 1) & (computed % n_slots == slot_of[members[i]])
                         _load_row(K, panels, row, computed, slot_of, owner)
                         computed += 1
@@ -276,7 +279,7 @@ def _take_steps(
             for member in range(count):
                 row = members[member]
                 if coef[row] != before[member]:
-                    if slot_of[row] < 0:
+                    if panels is not None and slot_of[row] < 0:
                         _load_row(K, panels, row, computed, slot_of, owner)
                         computed += 1
                     back, source = spread(number(before[member] - coef[row])), slot_of[row]
