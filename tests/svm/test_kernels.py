@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from sklearn_mathprog._crew import Crew
 from sklearn_mathprog._programs.svm.dense_gram import DenseGram
 from sklearn_mathprog._programs.svm.kernel import Kernel
+from sklearn_mathprog._threads import Crew
 
 from .support import kernel_matrix
 

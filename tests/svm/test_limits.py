@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_mathprog import KernelSVM, _budget, _crew
+from sklearn_mathprog import KernelSVM, _budget, _threads
 from sklearn_mathprog._solvers.svm.level import Level
 
 from ..support import scip_optimum
@@ -73,7 +73,7 @@ def test_the_number_of_threads_changes_nothing(monkeypatch, rows, classes):
     X, y = blobs(rows, classes=classes, apart=2)
     scores = []
     for threads in (1, 3):
-        monkeypatch.setattr(_crew, "thread_count", lambda threads=threads: threads)
+        monkeypatch.setattr(_threads, "thread_count", lambda threads=threads: threads)
         scores.append(KernelSVM().fit(X, y).decision_function(X))
     np.testing.assert_array_equal(*scores)
 
@@ -88,7 +88,7 @@ def test_an_interrupt_leaves_no_thread_and_no_fit(monkeypatch, classes):
             raise KeyboardInterrupt
         return survey(level)
 
-    monkeypatch.setattr(_crew, "thread_count", lambda: 3)
+    monkeypatch.setattr(_threads, "thread_count", lambda: 3)
     monkeypatch.setattr(Level, "survey", interrupted)
     model = KernelSVM()
     with pytest.raises(KeyboardInterrupt):

@@ -9,13 +9,13 @@ from sklearn.utils import Tags
 
 from ..._budget import Budget
 from ..._certificate import Certificate, InfeasibleError
-from ..._crew import Crew
 from ..._programs.program import Program
 from ..._programs.svm.dual import TwoClasses
 from ..._programs.svm.gram import Gram
 from ..._programs.svm.pairs import pair_problems
 from ..._search.one_against_one import shared_with_rest, solve_pairs
 from ..._solvers.svm.settings import Settings
+from ..._threads import Crew
 from ..._typing import Floats
 from ..base import CertifiedEstimator
 from ..parameters import check_bool, check_int, check_option, check_real, random_generator

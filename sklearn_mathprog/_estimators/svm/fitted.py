@@ -12,11 +12,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._certificate import combine, is_finished
-from ..._crew import Crew
 from ..._programs.svm.dual import DualFit, TwoClasses
 from ..._programs.svm.expansion import Expansion
 from ..._programs.svm.pairs import laid_out, ranks, winners
-from ..._threads import serial_blas
+from ..._threads import Crew, serial_blas
 from ..._typing import Data, Floats, Matrix
 from ..inputs import read_new_rows
 from .probability import coupled

@@ -4,9 +4,8 @@ from typing import Any, Self
 
 from sklearn.base import clone
 
-from ..._crew import Crew
 from ..._programs.program import Program
-from ..._threads import serial_blas
+from ..._threads import Crew, serial_blas
 from ..._typing import Data
 from ..base import whole_fit
 from ..parameters import check_real

@@ -12,13 +12,13 @@ from sklearn.model_selection import check_cv
 
 from ..._budget import Budget
 from ..._certificate import Certificate, combine
-from ..._crew import Crew
 from ..._programs.program import Program
 from ..._programs.svm.dual import DualFit
 from ..._programs.svm.gram import Gram
 from ..._programs.svm.pairs import pair_problems
 from ..._search.one_against_one import predictions, shared_with_rest, solve_folds
 from ..._solvers.svm.settings import Settings
+from ..._threads import Crew
 from ..._typing import Data, Floats, Ints
 from ..base import whole_fit
 from ..inputs import read_sample_weight

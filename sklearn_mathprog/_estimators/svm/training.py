@@ -10,10 +10,10 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from ..._crew import Crew
 from ..._programs.svm.dense_gram import DenseGram
 from ..._programs.svm.gram import EPS, FormulaGram, Gram, LinearGram, StoredGram, TiledGram
 from ..._programs.svm.kernel import LARGEST_VALUE, Kernel, squared_distances, squared_norms
+from ..._threads import Crew
 from ..._typing import Data, Floats, Ints, Matrix
 from ..inputs import read_classes, read_sample_weight, read_training_data
 from ..rows import LabelledRows, merge_rows

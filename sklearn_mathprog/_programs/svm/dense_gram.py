@@ -6,8 +6,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ..._crew import Crew
 from ..._lanes import LINE_BYTES, aligned_empty
+from ..._threads import Crew
 from ..._typing import Floats, Ints
 from . import tiles
 from .gram import DOUBLE, EPS, Gram, Product

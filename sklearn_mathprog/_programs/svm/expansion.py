@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from ..._crew import Crew
+from ..._threads import Crew
 from ..._typing import Floats, Ints, Matrix
 from .dense_gram import DenseGram
 from .kernel import Kernel, dense_column_centres, shifted

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._budget import Budget
-from ..._crew import Crew
 from ..._lanes import aligned_empty, padded
+from ..._threads import Crew
 from ..._typing import Floats, Ints, Matrix
 from .kernel import Kernel, dense_column_centres, shifted, squared_norms
 from .tiles import add_stored, copy_stored

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..._budget import Budget
-from ..._crew import Crew
+from ..._threads import Crew
 
 
 @dataclass(frozen=True)
