@@ -40,7 +40,7 @@ def by_highs(problem: Problem, limits: Limits) -> Outcome:
     )
     outcome = Outcome.at(problem, problem.origin())
     if solution.x is not None and solution.dual is not None:
-        found = _decoded(terms, unit, solution.x, solution.dual, limits)
+        found = _decoded(terms, unit, solution.x, solution.dual, limits, is_vertex=True)
         outcome = found if found.closes(problem, limits.tol) else outcome.best_with(found)
     return _ended(outcome, solution)
 
@@ -75,8 +75,19 @@ def _terms(problem: Problem, solver: str) -> tuple[Terms, float]:
     return Terms.of(problem), float((problem.loss.high - problem.loss.low).mean())
 
 
-def _decoded(terms: Terms, unit: float, x: Floats, multipliers: Floats, limits: Limits) -> Outcome:
-    """Their point, made exact on its active set where that proves more."""
+def _decoded(
+    terms: Terms,
+    unit: float,
+    x: Floats,
+    multipliers: Floats,
+    limits: Limits,
+    *,
+    is_vertex: bool = False,
+) -> Outcome:
+    """Their point, made exact on its active set where that proves more.
+
+    A vertex is often exact already, and its dense factor can cost more than all of the pivots.
+    """
     problem = terms.problem
     theta = problem.origin()
     theta[problem.movable] = -multipliers
@@ -86,6 +97,8 @@ def _decoded(terms: Terms, unit: float, x: Floats, multipliers: Floats, limits: 
     at_high = (terms.high - u) / unit < residual - 1e-11
     pinned, _ = snapped(terms, theta, ~(at_low | at_high))
     theirs = Outcome.at(problem, pinned, terms.row_dual(u))
+    if is_vertex and theirs.closes(problem, min(limits.tol, 1e-11)):
+        return theirs
     try:
         with np.errstate(over="raise", invalid="raise", divide="raise"):
             exact = finish(terms, theta, u, at_low, at_high, limits.factor)

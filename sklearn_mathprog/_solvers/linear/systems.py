@@ -60,7 +60,7 @@ def _without_fixed_features(
     problem: Problem, weight: Floats, movable: Mask, pause: Pause
 ) -> System:
     """The same system, where most coordinates rest at 0 or at a bound."""
-    moves = movable.reshape(problem.design.n_scores, -1).any(axis=0)
+    moves = movable.reshape(problem.design.n_scores, -1).max(axis=0)
     moves[-1] = True  # So that the selection is not empty.
     n_dual, features = problem.n_rows + len(problem.side), np.flatnonzero(moves)
     at = problem.coordinates(features)
