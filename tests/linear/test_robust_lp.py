@@ -112,6 +112,17 @@ def test_removed_coefficients_and_active_bounds_are_exact(solver):
     assert np.count_nonzero(model.coef_) == np.count_nonzero(abs(model.coef_) > 1e-6) < 7
 
 
+@pytest.mark.parametrize("end", [1.0, 1e9, np.finfo(float).max])
+@pytest.mark.parametrize("alpha", [0.0, 0.05])
+def test_ends_that_are_far_from_the_optimum_change_nothing(end, alpha):
+    X, y = overlapping()
+    model = RobustLPClassifier(alpha=alpha, l1_ratio=0.5)
+    free = model.fit(1e6 * X, y).certificate_.objective
+    model.set_params(bounds=(-end, end), constraints=({0: 1, 1: 1}, -end, end)).fit(1e6 * X, y)
+    assert model.certificate_.objective == pytest.approx(free, rel=1e-9)
+    assert model.certificate_.status == "optimal"
+
+
 def test_several_classes_are_centred():
     model = RobustLPClassifier().fit(*load_iris(return_X_y=True))
     assert model.coef_.shape == (3, 4)

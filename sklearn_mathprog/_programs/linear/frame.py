@@ -21,6 +21,7 @@ _WELL_CONDITIONED = 1e-8  # The least eigenvalue of the correlation matrix that 
 _BASIS_WIDTH = 1200
 _STREAMED_CELLS = 2**21
 _SAMPLE_BLOCKS = 2
+_OUT_OF_REACH = 1e50  # An end beyond this counts as open, since its square could overflow.
 
 
 @dataclass(frozen=True)
@@ -200,8 +201,9 @@ class Frame:
             ridge[:, :count] = (np.sqrt(prior.ridge / loss_unit) * step) ** 2
             idle = (self.factor == 0) & ~prior.constrained() | (prior.l1_budget == 0)
             least = np.clip(0.0, prior.lower, prior.upper)
-            lower[:, :count] = np.where(idle, least, prior.lower) / step
-            upper[:, :count] = np.where(idle, least, prior.upper) / step
+            lower[:, :count] = _over(np.where(idle, least, prior.lower), step)
+            upper[:, :count] = _over(np.where(idle, least, prior.upper), step)
+            lower[lower < -_OUT_OF_REACH], upper[upper > _OUT_OF_REACH] = -np.inf, np.inf
         if design.n_scores > 1:
             # Adding a vector to all scores changes no loss, so what has no penalty is anchored.
             anchored = (l1[0] == 0) & (ridge[0] == 0)
@@ -220,8 +222,8 @@ class Frame:
         matrix[:, : len(self.scale)] = rows.toarray() * (target_unit / self.scale)
         norm = np.abs(matrix).max(axis=1)
         equal = low == high
-        below = np.flatnonzero(np.isfinite(low) & (norm > 0))
-        above = np.flatnonzero(np.isfinite(high) & (norm > 0) & ~equal)
+        below = np.flatnonzero((low > -_OUT_OF_REACH * norm) & (norm > 0))
+        above = np.flatnonzero((high < _OUT_OF_REACH * norm) & (norm > 0) & ~equal)
         order = np.append(below, above)
         return SideRows(
             matrix[order] / norm[order, None],
@@ -242,7 +244,7 @@ class Frame:
         if self.basis is None:
             coef = (inner * step).clip(prior.lower, prior.upper)
             for end in (prior.lower, prior.upper) if prior.is_restricted else ():
-                coef = np.where(inner == end / step, end, coef)
+                coef = np.where(inner == _over(end, step), end, coef)
         else:
             coef = inner @ self.basis.T * step
         if not self.fit_intercept:
@@ -253,6 +255,11 @@ class Frame:
         """The inverse of `decode`, for a frame without `basis` and `null`."""
         columns = [coef * self.scale] + [intercept + coef @ self.center] * self.fit_intercept
         return np.column_stack(columns).ravel() / target_unit
+
+
+def _over(ends: Floats, step: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return ends / step
 
 
 def _is_far_from_singular(gram: Floats, n_rows: int) -> bool:

@@ -22,6 +22,7 @@ from .systems import Factor, System, is_iterative
 _CORRECTORS = 2
 _TRUSTED_LENGTH = 0.4
 _STALLED_STEPS = 8
+_FAR_BOUND = 3.0
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,13 @@ class CentralPath:
         return u, s, finite * mu / s
 
     def _absorb_imbalance(self) -> None:
-        """Let each bound take up the force that presses its coordinate against it."""
+        """Let each bound take up the force that presses its coordinate against it.
+
+        A far bound is left alone: its multiplier is its distance, and no step could restore that.
+        """
         terms = self.terms
-        at = np.flatnonzero((terms.line >= terms.n_dual) & (self._finite.sum(axis=0) == 1))
+        is_bound = (terms.line >= terms.n_dual) & (self._finite.sum(axis=0) == 1)
+        at = np.flatnonzero(is_bound & (self._z.sum(axis=0) < _FAR_BOUND))
         if len(at):
             force = terms.imbalance(self.theta, self.u)[terms.line[at] - terms.n_dual]
             extra = np.maximum(-self._sign[:, at] * force, 0.0)
