@@ -16,7 +16,7 @@ from .linear.l1_budget import within_budget
 from .linear.minimax import Minimax, minimax
 from .linear.outcome import Limits, Outcome
 from .linear.routes import Route
-from .linear.ties import fix_all_coordinates, least_norm_problem
+from .linear.ties import fix_all_coordinates, least_norm_problem, with_pressed_coordinates_fixed
 
 # For the minimax residual and the tie rule, which follow neither `solver` nor `max_iter`.
 _OWN_STEPS = 200
@@ -162,6 +162,8 @@ class TubeSolver:
         """The model that the tie rules choose. `recount` judges it in the user's units."""
         model, frame, theta = self._model, self._frame, outcome.theta
         residual = self._route.memory.residual(problem, theta)
+        if self._has_pressed_bounds(problem, outcome):
+            problem = with_pressed_coordinates_fixed(problem, outcome)
         if self._has_rivals(problem, outcome, deciding):
             frame, theta, residual = self._least_norm(problem, theta, residual)
         coefs, intercepts = frame.decode(theta, model.prior, self._unit)
@@ -188,6 +190,13 @@ class TubeSolver:
             otherwise=outcome.status,
         )
         return TubeFit(tau, coef, intercept, certificate, max(outcome.iterations, 1))
+
+    def _has_pressed_bounds(self, problem: Problem, outcome: Outcome) -> bool:
+        """Whether the rule of least norm applies, and only bounds answer the dual point's pull."""
+        prior = self._model.prior
+        plain = self._model.squared and not (prior.is_penalised or prior.l1_budget)
+        lossy = outcome.objective > GAP_FLOOR * problem.baseline
+        return plain and lossy and problem.has_kinks and outcome.status == "optimal"
 
     def _has_rivals(self, problem: Problem, outcome: Outcome, deciding: Mask | None) -> bool:
         """Whether the rule of least norm applies, and other optima may exist."""

@@ -7,7 +7,20 @@ from scipy.linalg import lapack
 
 from ..._programs.linear.standard import Problem
 from ..._typing import Floats, Mask
+from .outcome import Outcome
 from .systems import FACTOR_SIZE
+
+
+def with_pressed_coordinates_fixed(problem: Problem, optimum: Outcome) -> Problem:
+    """A coordinate that the dual point presses against its bound is there at every optimum.
+
+    Left free, it would leave the set of optima without an interior.
+    """
+    pull, theta = problem.pull(optimum.dual), optimum.theta
+    pressed = np.abs(pull) > 1e-6 * np.abs(optimum.dual).sum()
+    pressed &= theta == np.where(pull > 0, problem.upper, problem.lower)
+    lower, upper = (np.where(pressed, theta, end) for end in (problem.lower, problem.upper))
+    return replace(problem, lower=lower, upper=upper)
 
 
 def fix_all_coordinates(problem: Problem, deciding: Mask) -> bool:
