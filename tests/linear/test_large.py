@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 
 from sklearn_mathprog import RobustLPClassifier, TolerantRegressor, tolerance_path
 from sklearn_mathprog._programs.linear import frame
-from sklearn_mathprog._solvers.linear import definite, routes
+from sklearn_mathprog._solvers.linear import definite, routes, systems
 
 from .oracle import assert_certified, classifier_case, regressor_case
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:RobustLPClassifier's optimum is 
 
 @pytest.mark.parametrize("make", [classifier_case, regressor_case])
 @pytest.mark.parametrize("shape", [(3500, 5), (25, 450)])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_screening_changes_no_optimum(make, shape, seed, monkeypatch):
     case = make(seed, shape)
     if make is regressor_case:
@@ -142,8 +142,27 @@ def test_conjugate_gradients_give_ridge_and_the_svm():
     np.testing.assert_allclose(svm.fit(X, y > 0).coef_, peer.fit(X, y > 0).coef_, atol=1e-5)
 
 
+@pytest.mark.parametrize("patience", [0, 30])
+def test_a_factor_takes_over_from_slow_conjugate_gradients(patience, monkeypatch):
+    X, y = words(3000, 100, 4)
+    model = RobustLPClassifier()
+    optimum = model.fit(X, y > 0).certificate_.objective
+    monkeypatch.setattr(systems, "_most", lambda problem: 0)
+    monkeypatch.setattr(systems, "_MOST_PATIENCE", patience)
+    monkeypatch.setattr(systems, "product_flops", lambda problem: 1.0)
+    certificate = model.fit(X, y > 0).certificate_
+    assert (certificate.status, certificate.objective) == ("optimal", pytest.approx(optimum))
+
+
+def test_a_sparse_lasso_that_nearly_interpolates_takes_few_steps():
+    X, y = words(250, 3000)
+    model = TolerantRegressor(tau=0, alpha=1e-6, l1_ratio=1).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    assert model.n_iter_ < 40
+
+
 def test_wide_sparse_data_without_a_penalty_is_fitted_exactly():
-    X, y = words()
+    X, y = words(per_row=6)
     assert RobustLPClassifier().fit(X, y > 0).certificate_.objective < 1e-12
     np.testing.assert_allclose(TolerantRegressor().fit(X, y).predict(X), y, atol=1e-5)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._programs.linear.standard import Problem
 from .outcome import Limits, Outcome, Solver
+from .systems import FACTOR_SIZE
 
 _FIRST_FEATURES = 100
 _ROUNDS_THAT_DROP = 12
@@ -19,6 +20,13 @@ def has_spare_columns(problem: Problem) -> bool:
     n_features = problem.size // problem.design.n_scores
     wide = n_features > min(max(problem.n_rows / 2, 4 * _FIRST_FEATURES), 1000)
     return wide and problem.loss.kind != "hard" and bool(problem.l1.any())
+
+
+def _rows_set_the_cost(problem: Problem, n_features: int) -> bool:
+    """Whether a step on all features, with a factor over the rows, costs little more than this."""
+    design, n_rows = problem.design, problem.n_rows
+    light = design.is_sparse and n_rows <= FACTOR_SIZE and 10 * design.n_entries < n_rows**2
+    return light and 2 * n_features * design.n_scores > n_rows and problem.size > 2 * n_rows
 
 
 def screen_columns(problem: Problem, limits: Limits, best: Outcome, solver: Solver) -> Outcome:
@@ -37,6 +45,8 @@ def screen_columns(problem: Problem, limits: Limits, best: Outcome, solver: Solv
         outside = np.where(working, 0.0, pressure)
         strongest = np.argsort(-outside, kind="stable")[: max(_FIRST_FEATURES, len(used))]
         working[strongest[outside[strongest] > nearly]] = True
+        if _rows_set_the_cost(problem, np.count_nonzero(working)):
+            working[:] = True
 
         features = np.flatnonzero(working)
         at = problem.coordinates(features)

@@ -16,12 +16,11 @@ from ..._programs.linear.terms import Terms
 from ..._typing import Floats
 from .active_set import finish
 from .outcome import Limits, Outcome, OutOfTime
-from .systems import FACTOR_SIZE_WITH_L1
+from .systems import LARGEST_FACTOR, product_flops
 
 _CHECK_EVERY = 50
 _STEPS_AN_ITERATION = 500
 _NEARLY_IN_USE = 0.85
-_FLOPS_AN_ENTRY = 60  # Dense flops that take as long as one sparse entry of one step.
 _INTERIOR_STEPS = 25
 
 
@@ -42,7 +41,7 @@ def first_order(problem: Problem, limits: Limits, start: Floats) -> Outcome:
             part, new_dual, taken = run.epoch(theta[at], dual, length, limits.pause)
             balance = run.rebalanced(part - theta[at], new_dual - dual)
             theta[at], dual, steps = part, new_dual, steps + taken
-            work += taken * _FLOPS_AN_ENTRY * (small.design.n_entries + 10 * small.n_rows)
+            work += taken * product_flops(small)
 
             outcome = Outcome.at(problem, theta, problem.balanced(dual))
             limits.report(f"{len(features):,} features in use", outcome)
@@ -57,7 +56,7 @@ def first_order(problem: Problem, limits: Limits, start: Floats) -> Outcome:
             # A linear program converges slowly at the end, so it is handed over early.
             factors = 3 if problem.is_lp and gap < 1e-4 else _INTERIOR_STEPS
             size = np.count_nonzero(theta)
-            if work > factors * size**3 / 3 and size < FACTOR_SIZE_WITH_L1 / 1.3:
+            if work > factors * size**3 / 3 and size < LARGEST_FACTOR / 1.3:
                 status = "feasible"
                 break
     except OutOfTime:

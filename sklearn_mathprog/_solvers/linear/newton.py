@@ -13,7 +13,7 @@ from ..._programs.linear.standard import Problem
 from ..._typing import Floats, Ints, Mask
 from .memory import Memory
 from .outcome import Limits, Outcome, OutOfTime
-from .quadratic import model_minimum
+from .quadratic import CostlyModel, model_minimum
 from .systems import FACTOR_SIZE
 
 _REFINEMENTS = 4
@@ -83,7 +83,7 @@ def finite_newton(problem: Problem, limits: Limits, start: Floats, memory: Memor
                 limits.report("Newton", point.outcome(problem))
     except OutOfTime:
         status = "time_limit"
-    except FloatingPointError:
+    except (FloatingPointError, CostlyModel):
         status = "inaccurate"
     outcome = point.outcome(problem)
     return outcome.ended("optimal" if outcome.closes(problem, limits.tol) else status, iteration)

@@ -14,6 +14,10 @@ from .outcome import Limits
 _GUESSES = 12
 
 
+class CostlyModel(Exception):
+    """The model would take the interior-point method about as long as the problem itself."""
+
+
 def model_minimum(
     problem: Problem, theta: Floats, pull: Floats, hessian: Floats, limits: Limits
 ) -> tuple[Floats, Floats, Floats]:
@@ -26,6 +30,8 @@ def model_minimum(
         found = _by_guessing(problem, theta, pull, hessian, limits)
         if found is not None:
             return *found, np.empty(0)
+    if problem.size > 30 and problem.design.n_entries < 4 * problem.size**2:
+        raise CostlyModel
     values, vectors = np.linalg.eigh(hessian)
     root = np.sqrt(np.maximum(values, 1e-14 * values[-1] or 1e-14))
     matrix, ones = np.ascontiguousarray((vectors * root).T), np.ones(problem.size)

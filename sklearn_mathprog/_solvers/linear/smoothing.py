@@ -8,7 +8,7 @@ from ..._programs.linear.standard import Loss, Problem
 from ..._typing import Floats
 from .interior import interior_point
 from .outcome import Limits, Outcome, OutOfTime
-from .quadratic import model_minimum
+from .quadratic import CostlyModel, model_minimum
 
 # The loss is rounded off over these multiples of the rows that the exact solve will keep.
 _BANDS = 8.0, 4.0, 2.0, 1.5, 1.0, 1.0, 0.7, *[0.5] * 9
@@ -75,7 +75,7 @@ def smoothed_descent(
             last_value, value = value, loss.value(residual) + problem.penalty(theta)
             if length == 1 and abs(last_value - value) <= _SETTLED * value:
                 break
-    except (OutOfTime, FloatingPointError):
+    except (OutOfTime, FloatingPointError, CostlyModel):
         pass
     return theta, residual
 

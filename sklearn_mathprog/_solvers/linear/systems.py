@@ -29,10 +29,12 @@ System = Callable[[Floats, Floats], tuple[Floats, Floats]]
 Factor = Callable[[Problem, Floats, Mask], System]
 """It takes the problem, the weights and the movable coordinates."""
 
-# Above these sizes, sparse problems use conjugate gradients. An L1 term makes those converge badly.
+# Sparse problems may try conjugate gradients above the first size, and must above the second.
 FACTOR_SIZE = 1500
-FACTOR_SIZE_WITH_L1 = 12_000
+LARGEST_FACTOR = 12_000
 
+_TALL_FACTOR_SIZE = 3500
+_MOST_PATIENCE = 2500
 _HEAVY_COLUMNS = 300
 _CAREFUL_FLOPS = 4e9
 
@@ -46,14 +48,65 @@ def newton_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause)
     if problem.size > 2 * (np.count_nonzero(movable) + 50) * problem.design.n_scores:
         return _without_fixed_features(problem, weight, movable, pause)
     over_rows, size = _smaller_form(problem, movable)
-    smooth = problem.loss.kind == "squared" and not weight[n_dual:].any()
-    iterative = problem.design.is_sparse and size > (FACTOR_SIZE if smooth else _most(problem))
-    if not iterative:
+    rows, curvature = weight[:n_dual], problem.ridge + weight[n_dual:]
+
+    def factored() -> System:
         way_out = "Use fewer features or rows, or an L1 penalty that leaves fewer features in use."
         check_memory(f"A linear system of size {size:,}", 24.0 * size**2, way_out)
-    build = _over_rows if over_rows else _over_columns
-    curvature = problem.ridge + weight[n_dual:]
-    return build(problem, weight[:n_dual], curvature, movable, iterative, pause)
+        build = _over_rows if over_rows else _over_columns
+        return build(problem, rows, curvature, movable, False, pause)
+
+    def iterative(each_step: Pause) -> System:
+        # Extreme weights spoil conjugate gradients over the columns, and not over the rows.
+        extreme = problem.loss.kind != "squared" and problem.ridge.any()
+        build = _over_rows if over_rows or extreme else _over_columns
+        return build(problem, rows, curvature, movable, True, each_step)
+
+    easy = problem.loss.kind == "squared" and problem.ridge.any() and not weight[n_dual:].any()
+    if not problem.design.is_sparse or size <= (FACTOR_SIZE if easy else _most(problem)):
+        return factored()
+    if size > LARGEST_FACTOR:
+        return iterative(pause)
+    steps = size**3 / 6 / product_flops(problem)
+    return _impatient(iterative, factored, min(steps, _MOST_PATIENCE), pause)
+
+
+def product_flops(problem: Problem) -> float:
+    """The dense flops that take as long as multiplying by a sparse A and by its transpose."""
+    return 60.0 * (problem.design.n_entries + 10 * problem.n_rows)
+
+
+class _TooSlow(Exception):
+    """Conjugate gradients have used up their steps."""
+
+
+def _impatient(
+    iterative: Callable[[Pause], System], factored: Callable[[], System], steps: float, pause: Pause
+) -> System:
+    """Conjugate gradients for this many steps in all, and then the factor.
+
+    They need a few dozen steps where rows can be fitted exactly, and thousands on a degenerate
+    problem. Nothing tells the two apart beforehand.
+    """
+    system: System | None = None
+
+    def each_step() -> None:
+        nonlocal steps
+        pause()
+        steps -= 1
+        if steps < 0:
+            raise _TooSlow
+
+    def solve(imbalance: Floats, force: Floats) -> tuple[Floats, Floats]:
+        nonlocal system
+        try:
+            system = system or iterative(each_step)
+            return system(imbalance, force)
+        except _TooSlow:
+            system = factored()
+            return system(imbalance, force)
+
+    return solve
 
 
 def _without_fixed_features(
@@ -93,22 +146,25 @@ def affords_care(problem: Problem) -> bool:
 
 
 def is_iterative(problem: Problem) -> bool:
-    """Whether an interior-point step uses conjugate gradients, so that no factor is reused."""
+    """Whether an interior-point step tries conjugate gradients, so that no factor is reused."""
     return problem.design.is_sparse and _smaller_form(problem, problem.movable)[1] > _most(problem)
 
 
 def _smaller_form(problem: Problem, movable: Mask) -> tuple[bool, int]:
     """Whether that is the form over the rows, and its size."""
     n_dual = problem.n_rows + len(problem.side)
-    over_rows = 0 < 1.5 * n_dual < np.count_nonzero(movable) - 30
-    if problem.design.is_sparse and problem.size > _most(problem) and problem.ridge.any():
-        # Extreme weights spoil conjugate gradients over the columns, and not over the rows.
-        over_rows = n_dual > 0 and (over_rows or problem.loss.kind != "squared")
-    return bool(over_rows), n_dual if over_rows else problem.size
+    over_rows = bool(0 < 1.5 * n_dual < np.count_nonzero(movable) - 30)
+    return over_rows, n_dual if over_rows else problem.size
 
 
 def _most(problem: Problem) -> int:
-    return FACTOR_SIZE_WITH_L1 if problem.l1.any() else FACTOR_SIZE
+    """The largest size that is factored at once.
+
+    Conjugate gradients crawl under an L1 term, and mostly do on more rows than can be fitted.
+    """
+    if problem.l1.any():
+        return LARGEST_FACTOR
+    return _TALL_FACTOR_SIZE if problem.n_rows > 2 * problem.size else FACTOR_SIZE
 
 
 def _values(problem: Problem, step: Floats) -> Floats:
