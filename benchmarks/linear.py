@@ -42,6 +42,7 @@ def compile_everything() -> None:
     X, y, target = dense_problem(45_000, 50)
     RobustLPClassifier().fit(X, y)
     TolerantRegressor().fit(X, target)
+    tolerance_path(X[:100, :3], target[:100], loss="absolute")
 
 
 def versus(problem: str, model: Any, X: Any, y: Any, peer: str, work: Callable[[], Any]) -> Row:
@@ -102,9 +103,13 @@ def tall(source: Source) -> Iterator[Row]:
     compile_everything()
     X, y, target = dense_problem(200_000, 50)
     yield versus_other_loss("200,000 x 50", RobustLPClassifier(), X, y, LogisticRegression())
+    signs = RobustLPClassifier(bounds=(0, None))
+    yield versus_other_loss("signs, 200,000 x 50", signs, X, y, LogisticRegression())
     for loss in "squared", "absolute":
         model = TolerantRegressor(loss=loss)
         yield versus_other_loss(f"{loss}, 200,000 x 50", model, X, target, Ridge())
+    model = TolerantRegressor(bounds=(0, None))
+    yield versus_other_loss("squared, signs, 200,000 x 50", model, X, target, Ridge())
 
 
 def multiclass(source: Source) -> Iterator[Row]:
@@ -143,7 +148,7 @@ def wide(source: Source) -> Iterator[Row]:
 
 def growth(source: Source) -> Iterator[Row]:
     compile_everything()
-    for n_rows, n_columns in (100_000, 50), (1_000_000, 50), (100_000, 500):
+    for n_rows, n_columns in (100_000, 50), (1_000_000, 50), (100_000, 200):
         X, y, target = dense_problem(n_rows, n_columns)
         absolute = TolerantRegressor(loss="absolute")
         for model, goal in (

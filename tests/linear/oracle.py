@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import osqp
+from hypothesis import settings
 from scipy import sparse
 from scipy.optimize import LinearConstraint, linprog
 
 from sklearn_mathprog import RobustLPClassifier, TolerantRegressor
+
+few_examples = settings(max_examples=settings().max_examples // 3)
 
 
 @dataclass

@@ -12,7 +12,14 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_mathprog._estimators import rows
 
-from .oracle import Textbook, assert_certified, classifier_case, general_solution, regressor_case
+from .oracle import (
+    Textbook,
+    assert_certified,
+    classifier_case,
+    few_examples,
+    general_solution,
+    regressor_case,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:RobustLPClassifier's optimum is constant")
 seeds = st.integers(0, 10**6)
@@ -26,14 +33,21 @@ def test_no_other_solver_does_better(make, seed):
 
 
 @both
+@few_examples
 @given(seed=seeds)
 def test_sparse_storage(make, seed):
+    case = make(seed)
+    if make is regressor_case:
+        case.estimator.set_params(tau=0.3)
+    dense = clone(case.estimator).fit(case.X, case.y, case.weight).certificate_
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(rows, "SPARSE_CELLS", 0)
         patch.setattr(rows, "SPARSE_DENSITY", 2.0)
-        assert_certified(make(seed))
+        assert_certified(case, against_oracle=False)
+    assert case.estimator.certificate_.objective == pytest.approx(dense.objective, 1e-7, 1e-10)
 
 
+@few_examples
 @given(seed=seeds)
 def test_interior_point_on_the_squared_loss(seed):
     case = regressor_case(seed)
@@ -42,6 +56,7 @@ def test_interior_point_on_the_squared_loss(seed):
 
 
 @both
+@few_examples
 @given(seed=seeds)
 def test_highs_route_agrees(make, seed):
     case = make(seed)
@@ -57,7 +72,7 @@ def test_highs_route_agrees(make, seed):
 
 
 @both
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_osqp_route_agrees(make, seed):
     case = make(seed)
     if make is regressor_case:

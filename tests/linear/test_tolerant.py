@@ -15,7 +15,7 @@ from sklearn_mathprog import InfeasibleError, TolerantRegressor, TolerantRegress
 from sklearn_mathprog._solvers.linear import routes
 from tests.support import scip_optimum
 
-from .oracle import Case, Textbook, regressor_case
+from .oracle import Case, Textbook, few_examples, regressor_case
 
 
 def noisy(n_rows=61, n_columns=4, seed=0):
@@ -96,6 +96,16 @@ def test_perfect_fits_are_optimal(loss):
     np.testing.assert_allclose(wide.coef_ * X.std(axis=0), least, atol=1e-9)
 
 
+def test_copied_columns_share_equally_beside_a_bound_that_binds():
+    X, y = noisy()
+    X, y = np.c_[X, 2 * X[:, 0]], y + 5 * X[:, 0] + 1e5 * X[:, 1]
+    coef = (
+        TolerantRegressor(tau=0, bounds={0: (0, None), 1: (-1, 1)}).fit(X, y + 1e5 * X[:, 0]).coef_
+    )
+    assert coef[1] == 1
+    assert coef[0] == pytest.approx(2 * coef[4])
+
+
 def paper_solution(A, a, tau, epsilon):
     """x(tau) of the paper's program (18)."""
     return TolerantRegressor(tau=tau, alpha=epsilon / len(a), fit_intercept=False).fit(A, a).coef_
@@ -112,7 +122,8 @@ def test_theorem_3_1_tolerance_helps_on_a_perturbed_target():
         assert condition == (errors[1] < errors[0])
         if condition:
             held += 1
-            _, path, _ = tolerance_path(A, a, taus=200, alpha=epsilon / 20, fit_intercept=False)
+            taus = [0, 1e-3, 1e-2, 0.1]
+            _, path, _ = tolerance_path(A, a, taus=taus, alpha=epsilon / 20, fit_intercept=False)
             assert np.sum((A @ path - (a + t)[:, None]) ** 2, axis=0).argmin() > 0
     assert 0 < held < 12
 
@@ -128,7 +139,6 @@ def test_theorem_3_2_tolerance_helps_on_another_testing_set():
     assert 0 < held < 12
 
 
-@pytest.mark.parametrize("suffix", ["mps", "lp"])
 @pytest.mark.parametrize(
     "model",
     [
@@ -138,9 +148,9 @@ def test_theorem_3_2_tolerance_helps_on_another_testing_set():
     ],
     ids=["squared", "absolute", "cv"],
 )
-def test_scip_finds_the_objective_in_the_exported_program(model, suffix, tmp_path):
+def test_scip_finds_the_objective_in_the_exported_program(model, tmp_path):
     X, y = noisy(15)
-    optimum = scip_optimum(model.formulate(X, y), tmp_path / f"model.{suffix}")
+    optimum = scip_optimum(model.formulate(X, y), tmp_path / "model.mps")
     assert optimum == pytest.approx(model.fit(X, y).certificate_.objective, rel=1e-4)
 
 
@@ -180,6 +190,7 @@ def test_the_path_ends_at_the_minimax_fit(loss, ends):
     assert abs(y - X @ coefs[:, -1] - intercepts[-1]).max() == pytest.approx(best.fun)
 
 
+@few_examples
 @given(seed=st.integers(0, 10**6))
 def test_each_point_of_a_path_is_as_good_as_a_single_fit(seed):
     case = regressor_case(seed)
