@@ -145,7 +145,7 @@ def accuracy(source: Source) -> Iterator[Row]:
         method: MisclassMinimizer(method=method) for method in HEURISTICS
     }
     # A proof changes the search's plane only by finding a better one, so it gets a short time.
-    models["exact, 0.5 s"] = MisclassMinimizer(method="exact", time_limit=0.5)
+    models["exact, 1 s"] = MisclassMinimizer(method="exact", time_limit=1.0)
     folds, table = StratifiedKFold(10, shuffle=True, random_state=0), []
     for name, X, y in datasets(source, SETS, (768, 8)):
         table.append([100 * cross_val_score(one, X, y, cv=folds).mean() for one in models.values()])

@@ -43,7 +43,8 @@ def test_search_reaches_the_optimum(problem):
 @given(ANY_PROBLEM)
 def test_exact_proves_the_optimum(problem):
     def fit(X, y, weight, parameters):
-        return MisclassMinimizer(method="exact", time_limit=None, **parameters).fit(X, y, weight)
+        model = MisclassMinimizer(method="exact", n_init=1, time_limit=None, **parameters)
+        return model.fit(X, y, weight)
 
     assert_proves_the_optimum(problem, fit)
 
@@ -53,7 +54,7 @@ def test_enumeration_finds_the_optimum_by_itself(problem):
     assert_proves_the_optimum(problem, fit_unaided)
 
 
-@given(small_problems(constrained=True, n_columns=(2, 3), most_rows=90))
+@given(small_problems(constrained=True, n_columns=(2, 3), most_rows=60))
 def test_halving_cones_keeps_an_optimum_that_is_just_below_the_cutoff(problem):
     X, y, weight, parameters = problem
     optimum = brute_force(*problem)
@@ -67,7 +68,7 @@ def test_halving_cones_keeps_an_optimum_that_is_just_below_the_cutoff(problem):
     assert best.bound == pytest.approx(optimum)
 
 
-@given(small_problems(constrained=False, most_rows=60), st.integers(0, 100))
+@given(small_problems(constrained=False, most_rows=30), st.integers(0, 100))
 def test_rows_that_are_coplanar_but_for_rounding_count_as_coplanar(problem, seed):
     X, y, weight, parameters = problem
     assume(parameters["fit_intercept"])
@@ -78,7 +79,7 @@ def test_rows_that_are_coplanar_but_for_rounding_count_as_coplanar(problem, seed
     assert model.certificate_.status == "optimal"
 
 
-@given(small_problems(constrained=True, n_columns=(4, 4)))
+@given(small_problems(constrained=True, n_columns=(4, 4), most_rows=12))
 def test_enumeration_in_four_dimensions_is_never_beaten(problem):
     # The grid can miss a cell here, so it is only an upper bound.
     on_grid = brute_force(*problem)

@@ -117,8 +117,8 @@ def test_scores_have_a_mean_size_of_one(method):
 def test_units_and_dependent_columns_change_no_count(method, change):
     X, y = noisy(70, 3)
     X = np.round(2 * X)
-    model = fit(change(X), y, method=method)
-    assert model.n_errors_ == fit(X, y, method="exact").n_errors_
+    model = fit(change(X), y, method=method, n_init=4)
+    assert model.n_errors_ == fit(X, y, method="exact", n_init=1).n_errors_
     assert method == "search" or model.certificate_.status == "optimal"
     assert model.certificate_.scope is None
 
@@ -146,11 +146,11 @@ def test_weights_order_container_and_threads_change_nothing(options, monkeypatch
 def test_rows_that_are_held_sparse(options, monkeypatch):
     X, y = noisy(90, 5)
     X[np.abs(X) < 0.7] = 0.0
-    dense = fit(X, y, **options)
+    dense = fit(X, y, n_init=3, **options)
     monkeypatch.setattr(rows, "SPARSE_CELLS", 0)
     monkeypatch.setattr(rows, "SPARSE_DENSITY", 1.0)
     slack = 3 if options.get("method") in ("hybrid", "parametric") else 0
-    assert abs(fit(X, y, **options).n_errors_ - dense.n_errors_) <= slack
+    assert abs(fit(X, y, n_init=3, **options).n_errors_ - dense.n_errors_) <= slack
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

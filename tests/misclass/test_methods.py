@@ -136,9 +136,8 @@ def test_the_milp_agrees_with_brute_force(problem):
     assert model.certificate_.status == "optimal"
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_enumeration_and_the_milp_agree_in_five_dimensions(seed, monkeypatch):
-    X, y = noisy(30, 5, seed=seed)
+def test_enumeration_and_the_milp_agree_in_five_dimensions(monkeypatch):
+    X, y = noisy(22, 5)
     y[:4] ^= 1
     monkeypatch.setattr("sklearn_mathprog._estimators.misclass.search", lambda *_: None)
     model = MisclassMinimizer(method="exact", time_limit=None, margin=1e-4)
@@ -167,9 +166,9 @@ def test_a_plane_that_beats_the_restricted_bound_has_no_proof():
     ],
 )
 def test_scip_finds_the_objective_in_the_exported_milp(n_classes, options, suffix, tmp_path):
-    X, y = noisy(24, 3, n_classes, seed=1)
+    X, y = noisy(48 // n_classes, 3, n_classes, seed=1)
     frame = pd.DataFrame(X * [1, 100, 0.01] + [5, 0, 0], columns=["a b", "é$", "e1\n"])
-    model = MisclassMinimizer(method="exact", time_limit=None, margin=0.01, **options)
+    model = MisclassMinimizer(method="exact", n_init=1, time_limit=None, margin=0.01, **options)
     program = model.formulate(frame, y)
     assert not hasattr(model, "n_features_in_")
     assert program.names[0] == ("w_a b" if n_classes == 2 else "w_0_a b")

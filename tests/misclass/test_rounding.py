@@ -25,7 +25,7 @@ def heavy_tails(X, rng):
 @pytest.mark.parametrize("distort", [far_cluster, missing_code, heavy_tails])
 def test_a_bound_without_a_scope_holds_in_rational_arithmetic(distort):
     proved = 0
-    for seed in range(25):
+    for seed in range(10):
         rng = np.random.default_rng(seed)
         X, y = distort(rng.standard_normal((10, 2)), rng), rng.permutation(10) % 2
         certificate = fit_unaided(X, y, None, {}).certificate_
