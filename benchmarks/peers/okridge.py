@@ -1,6 +1,7 @@
 """OKRidge: branch and bound for ridge regression on k features."""
 
 import contextlib
+import gc
 import io
 import time
 
@@ -16,6 +17,7 @@ def okridge_proof(
     if (tree := optional_peer("okridge.tree", "okridge")) is None:
         return np.nan, np.nan, np.nan
     X, y = X - X.mean(axis=0), y - y.mean()
+    gc.freeze()  # It collects garbage at every node, and should not pay for our modules.
     start = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()):
         # Its own default gap of 1e-4 is far looser than ours. Its values leave out y @ y.

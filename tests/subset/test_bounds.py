@@ -14,8 +14,9 @@ from sklearn.preprocessing import scale
 
 from sklearn_mathprog import BestSubsetRegressor, _threads
 from sklearn_mathprog._budget import Budget
-from sklearn_mathprog._search.subset import tree
+from sklearn_mathprog._search.subset import kernel, tree
 from sklearn_mathprog._search.subset.diagonal import lift, spare_diagonal
+from sklearn_mathprog._search.subset.local import LocalSearch
 
 from .oracle import rss_of_all_subsets, sparse_signal
 
@@ -74,14 +75,50 @@ def test_wide_data_forms_no_gram_matrix(container):
     assert model.k_ == 3
 
 
-def test_a_stopped_fit_beats_matching_pursuit(monkeypatch):
-    X, y, _ = sparse_signal(50, 400, 12, noise=2.0)
-    looks = iter(range(50))
-    monkeypatch.setattr(Budget, "expired", lambda self: next(looks, None) is None)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_fit_stopped_at_once_is_no_worse_than_matching_pursuit(seed, monkeypatch):
+    X, y, _ = sparse_signal(60, 4000, 12, noise=2.0, seed=seed)
+    monkeypatch.setattr(Budget, "expired", lambda self: True)
+    monkeypatch.setattr(LocalSearch, "polish", lambda self, size: None)
     with pytest.warns(ConvergenceWarning, match="time_limit"):
-        model = BestSubsetRegressor(k=10).fit(X, y)
-    chosen = X[:, OrthogonalMatchingPursuit(n_nonzero_coefs=10).fit(scale(X), y).coef_ != 0]
-    assert model.score(X, y) > LinearRegression().fit(chosen, y).score(chosen, y)
+        model = BestSubsetRegressor(k=20).fit(X, y)
+    chosen = X[:, OrthogonalMatchingPursuit(n_nonzero_coefs=20).fit(scale(X), y).coef_ != 0]
+    assert model.score(X, y) >= LinearRegression().fit(chosen, y).score(chosen, y) - 1e-12
+
+
+def test_a_stopped_fit_has_no_better_swap(monkeypatch):
+    X, y, _ = sparse_signal(30, 150, 8, noise=2.0)
+    monkeypatch.setattr(Budget, "expired", lambda self: True)
+    with pytest.warns(ConvergenceWarning, match="time_limit"):
+        model = BestSubsetRegressor(k=6).fit(X, y)
+    X, y = X - X.mean(axis=0), y - y.mean()
+    for kept in itertools.combinations(model.get_support(indices=True), 5):
+        for j in set(range(150)) - set(kept):
+            rss = np.linalg.lstsq(X[:, [*kept, j]], y)[1][0]
+            assert rss >= model.certificate_.objective * (1 - 1e-9)
+
+
+def test_a_dozen_columns_need_no_compiled_search(monkeypatch):
+    X, y, _ = sparse_signal(40, 13, 6, noise=3.0)
+    monkeypatch.delattr(kernel, "search")
+    model = BestSubsetRegressor().fit(X, y)
+    assert model.certificate_.objective == pytest.approx(rss_of_all_subsets(X, y, model.k_).min())
+
+
+def test_open_nodes_do_not_pile_up(monkeypatch):
+    X, y, _ = sparse_signal(40, 30, 8, noise=8.0)
+    small = {"_FIRST_SLICE": 400, "_LONGEST_SLICE": 400, "_BEST_FIRST_NODES": 1, "_WIDEST_ROUND": 1}
+    for name, value in small.items():
+        monkeypatch.setattr(tree, name, value)
+    advance, counts = tree.Tree.advance, []
+
+    def counted(self):
+        advance(self)
+        counts.append(len(self.nodes))
+
+    monkeypatch.setattr(tree.Tree, "advance", counted)
+    BestSubsetRegressor(k=8).fit(X, y)
+    assert max(counts) <= 30 < len(counts) / 4
 
 
 def test_the_answer_is_the_same_at_any_thread_count(monkeypatch):

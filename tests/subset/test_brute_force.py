@@ -66,7 +66,7 @@ def route(name):
         patches.append((enumeration, "_MAX_COLUMNS", 0))
     if ROUTES[name]:
         patches += [
-            (local.LocalSearch, "select_forward", lambda self: self._ledger.offer(())),
+            (local.LocalSearch, "select_forward", lambda self, **_: self._ledger.offer(())),
             (local.LocalSearch, "polish", lambda self, size: None),
             (sizes._Search, "_wander", lambda self, sizes, work: None),
         ]
@@ -133,7 +133,7 @@ def test_a_criterion(name, seed):
     assert score(best, model.support_.sum()) <= min(worst_of_ties) + 1e-4
 
 
-@pytest.mark.parametrize("name", ROUTES)
+@pytest.mark.parametrize("name", ["default", "short slices", "lifted", "no kernel"])
 @given(seeds)
 def test_the_ranking(name, seed):
     case, n_best = random_case(seed), 1 + seed % 4

@@ -101,7 +101,7 @@ def test_the_columns_of_the_path():
 @pytest.mark.parametrize(
     ("options", "scoring", "cv"),
     [
-        ({}, None, KFold(4)),
+        ({"feature_groups": [0, 0, 1, 2, 3, 3, 4, 5]}, None, KFold(4)),
         ({"alpha": 5.0, "include": [1]}, "r2", ShuffleSplit(3, train_size=0.3, random_state=0)),
         ({"fit_intercept": False, "bounds": (0, None)}, "neg_mean_absolute_error", KFold(3)),
     ],

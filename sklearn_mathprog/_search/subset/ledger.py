@@ -36,7 +36,7 @@ class Ledger:
 
     With ``n_best == 1`` the pool of a size holds the best subset of at most that size, and
     otherwise the best ones of exactly that size. No subset that is missing from ``pools[size]`` has
-    a value below both ``bounds[size]`` and the pool's last.
+    a value below both ``bounds[size]`` and the pool's last. A `criterion` needs ``n_best == 1``.
     """
 
     def __init__(
@@ -52,6 +52,7 @@ class Ledger:
         self.pools: dict[int, list[tuple[float, Subset]]] = {size: [] for size in sizes}
         self.bounds = np.zeros(sizes.stop)
         self._last = np.full(sizes.stop, ABOVE_ALL)
+        self._scores = np.full(sizes.stop, np.inf)
         optional = np.delete(np.bincount(design.group), design.forced)
         self._n_optional = len(optional)
         self._fewest_columns = np.concatenate([[0], np.sort(optional).cumsum()]).tolist()
@@ -59,12 +60,15 @@ class Ledger:
     def offer(self, subset: Subset) -> Fit:
         """Fit a subset, and keep it wherever it is among the best."""
         fit = fit_subset(self.design, subset)
+        n_columns = sum(len(self.design.members[group]) for group in subset)
         largest = self.sizes[-1] if self.n_best == 1 else min(len(subset), self.sizes[-1])
         for size in range(max(len(subset), self.sizes[0]), largest + 1):
             pool = self.pools[size]
             if fit.value < self._last[size] and all(subset != known for _, known in pool):
                 bisect.insort(pool, (fit.value, subset))
                 del pool[self.n_best :]
+                if self._criterion is not None:
+                    self._scores[size] = self._criterion.score(fit.value, n_columns)
                 if len(pool) in (self.n_best, math.comb(self._n_optional, size)):
                     self._last[size] = pool[-1][0]
         return fit
@@ -79,7 +83,7 @@ class Ledger:
 
     def winner(self) -> int:
         """The size that the criterion now prefers, or without one the largest."""
-        return self.sizes[-1] if self._criterion is None else min(self.sizes, key=self._score)
+        return self.sizes[-1] if self._criterion is None else int(self._scores.argmin())
 
     def cutoffs(self) -> Floats:
         """For each size, the bound that settles it.
@@ -90,7 +94,7 @@ class Ledger:
         cutoffs[: self.sizes[0]] = 0.0
         if self._criterion is not None:
             winner = self.winner()
-            score = self._score(winner)
+            score = float(self._scores[winner])
             for size in self.sizes:
                 if size != winner:
                     to_beat = self._criterion.value_to_beat(score, self._fewest_columns[size])
@@ -107,9 +111,3 @@ class Ledger:
             sizes.remove(winner)
             sizes.insert(0, winner)
         return sizes
-
-    def _score(self, size: int) -> float:
-        assert self._criterion is not None
-        value, subset = self.best(size)
-        n_columns = sum(len(self.design.members[group]) for group in subset)
-        return self._criterion.score(value, n_columns)

@@ -1,4 +1,4 @@
-"""Good subsets without proof: forward selection, swaps, splicing and random restarts."""
+"""Good subsets without proof: greedy selection, swaps, splicing and random restarts."""
 
 import numpy as np
 from scipy import sparse
@@ -23,13 +23,14 @@ _STRIDE = 16
 class Moves:
     """What adding, dropping or swapping one group would do to a fit, from one pass over A.
 
-    A group is valued as the sum of its columns.
+    A group is valued as the sum of its columns. A `rough` pass is cheaper and serves for `gains`
+    alone: it treats every column as orthogonal to the subset.
     """
 
-    def __init__(self, design: Design, subset: Subset, fit: Fit) -> None:
+    def __init__(self, design: Design, subset: Subset, fit: Fit, rough: bool = False) -> None:
         self._design, self._subset, self._fit = design, subset, fit
-        vectors = np.vstack([fit.span.basis.T, fit.residual])[:, : design.n_rows]
-        products = design.correlate(vectors)
+        vectors = fit.residual[None] if rough else np.vstack([fit.span.basis.T, fit.residual])
+        products = design.correlate(vectors[:, : design.n_rows])
         self._inside, self._cross = products[:-1], products[-1]
         self._outside = 1.0 - np.einsum("ij,ij->j", self._inside, self._inside)
 
@@ -81,9 +82,9 @@ class LocalSearch:
         self._cells = 8 * matrix.nnz if sparse.issparse(matrix) else matrix.size
         self.work = 0.0
 
-    def select_forward(self) -> None:
-        """Add the best group again and again."""
-        self._fill((), self._ledger.offer(()), self._ledger.sizes[-1], ())
+    def select_forward(self, rough: bool = False) -> None:
+        """Add the best group again and again. With `rough` gains, this is matching pursuit."""
+        self._fill((), self._ledger.offer(()), self._ledger.sizes[-1], (), rough)
 
     def polish(self, size: int) -> None:
         """Swap and splice the incumbent until neither helps."""
@@ -110,10 +111,12 @@ class LocalSearch:
         elif self._ledger.best(size)[0] < best:
             self._walks.pop(size, None)
 
-    def _fill(self, subset: Subset, fit: Fit, size: int, banned: Subset) -> tuple[Subset, Fit]:
+    def _fill(
+        self, subset: Subset, fit: Fit, size: int, banned: Subset, rough: bool = False
+    ) -> tuple[Subset, Fit]:
         least = GAP_FLOOR / 2 if self._ledger.n_best == 1 else -1.0
         while len(subset) < size and fit.value > least and not self._out_of_time():
-            gains = self._moves(subset, fit).gains()
+            gains = self._moves(subset, fit, rough).gains()
             gains[list(banned)] = -np.inf
             if (count := (size - len(subset)) // _STRIDE) > 1 and len(self._ledger.sizes) == 1:
                 options = [_with(subset, *_largest(gains, count).tolist())]
@@ -155,11 +158,11 @@ class LocalSearch:
         fits = [(subset, self._ledger.offer(subset)) for subset in options]
         return min(fits, key=lambda pair: pair[1].value)
 
-    def _moves(self, subset: Subset, fit: Fit) -> Moves:
+    def _moves(self, subset: Subset, fit: Fit, rough: bool = False) -> Moves:
         width = len(fit.columns) + 1
-        passes = self._cells / 8 + 10 * self._design.n_columns
-        self.work += 2e5 + width * (passes + self._tries * width * self._design.n_rows / 2)
-        return Moves(self._design, subset, fit)
+        passes = (self._cells / 8 + 10 * self._design.n_columns) * (2 if rough else width)
+        self.work += 2e5 + passes + self._tries * width**2 * self._design.n_rows / 2
+        return Moves(self._design, subset, fit, rough)
 
     def _out_of_time(self) -> bool:
         """The first tenth of a second of work is always done, so that there is a usable model."""

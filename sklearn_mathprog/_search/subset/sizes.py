@@ -19,6 +19,8 @@ _OPENING_WORK = 1e7
 _NARROW = 128
 # Smaller sizes are enumerated sooner than a Gram matrix is lifted.
 _LEAST_LIFTED = 3
+# A tree without a bound never gets through so many subsets.
+_COUNTLESS = 10**14
 
 
 def settle(ledger: Ledger, budget: Budget, baseline: float) -> None:
@@ -48,6 +50,8 @@ class _Search:
         if list(ledger.sizes) == [len(optional)]:
             ledger.bounds[:] = ledger.offer(optional).value
             return
+        if design.n_columns > _NARROW:
+            self._local.select_forward(rough=True)  # The quickest way to a subset of full size.
         self._local.select_forward()
         if (sizes := ledger.unsettled()) and design.n_columns <= _NARROW:
             tree = Tree(
@@ -107,11 +111,16 @@ class _Search:
         return Node(self._states, max(bound, relaxed.bound), relaxed.point)
 
     def _wander(self, sizes: list[int], tree_work: float) -> None:
-        """Let the heuristics catch up with their share of the work, which falls over time."""
-        if self._design.n_columns <= min(_NARROW, self._design.n_rows):
+        """Let the heuristics catch up with their share of the work."""
+        design, size = self._design, sizes[0]
+        is_blind = design.n_columns > 2 * design.n_rows and self._ledger.bounds[size] == 0
+        if design.n_columns <= min(_NARROW, design.n_rows):
             allowed = min(tree_work / 16, math.sqrt(1e7 * tree_work))
+        elif is_blind and math.comb(design.n_groups, size) > _COUNTLESS:
+            allowed = 8 * tree_work
         else:
             allowed = min(tree_work, math.sqrt(1e9 * tree_work))
         while self._local.work < allowed and not self._budget.expired():
             turn = next(self._turns)
-            self._local.wander(sizes[0] if turn % 2 else sizes[turn // 2 % len(sizes)])
+            self._local.wander(size if turn % 2 else sizes[turn // 2 % len(sizes)])
+            self._budget.repeat()
