@@ -10,6 +10,7 @@ import numpy as np
 from .._programs.svm.dual import DualFit, TwoClasses
 from .._programs.svm.expansion import Expansion
 from .._programs.svm.gram import DOUBLE, Gram, LinearGram
+from .._programs.svm.kernel import dense
 from .._programs.svm.pairs import laid_out, winners
 from .._solvers.svm.folds import can_solve_together, solve_fold, solve_together
 from .._solvers.svm.routes import solve_path
@@ -82,7 +83,7 @@ def _each(
 def scores_of(gram: Gram, pair: TwoClasses, fit: DualFit, rows: Ints) -> Floats:
     """Decision values on other rows of the same matrix."""
     if isinstance(gram, LinearGram) and fit.plane is not None:
-        return gram.X[rows] @ fit.plane + fit.intercept
+        return gram.X[rows] @ dense(fit.plane)[0] + fit.intercept
     support = fit.coef.nonzero()[0]
     return gram.onto(rows)(pair.rows[support], fit.coef[support]) + fit.intercept
 

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 
 from sklearn_mathprog import InfeasibleError, KernelSVM
 
-from .support import assert_certified, blobs, fit_or_warn
+from .support import assert_certified, blobs, fit_or_warn, kernel_matrix
 
 SOLVERS = ["auto", "smo", "interior-point", "osqp"]
 
@@ -118,6 +118,38 @@ def test_the_hard_margin_refuses_equal_rows_and_many_overlapping_ones():
         KernelSVM(C=np.inf).fit(X, y)
     with pytest.raises(InfeasibleError, match="equal rows"):
         KernelSVM(C=np.inf).fit(X.round(), y)
+
+
+@pytest.mark.parametrize(("solver", "unit"), [("auto", 1e7), ("auto", 1e12), ("smo", 1e12)])
+def test_one_huge_column_is_not_taken_for_overlap(solver, unit):
+    X, y = blobs(30, 150, apart=0)
+    X[:, 0] *= unit
+    model = KernelSVM(kernel="linear", C=np.inf, solver=solver).fit(X, y)
+    soft = KernelSVM(kernel="linear", C=1000).fit(X, y)
+    assert model.certificate_.objective == pytest.approx(soft.certificate_.objective, rel=1e-2)
+    assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_a_polynomial_margin_that_rounding_hides_is_not_called_overlap(degree):
+    X, y = blobs(30, 40, apart=0)
+    X[:, 0] *= 1e10
+    with pytest.raises(RuntimeError, match="Scale the features"):
+        KernelSVM(kernel="poly", degree=degree, C=np.inf).fit(X, y)
+
+
+@pytest.mark.parametrize("columns", [100, 1000])
+@pytest.mark.parametrize("dated", [0.4, 0.7])
+def test_sparse_rows_with_a_timestamp(columns, dated):
+    rng = np.random.default_rng(0)
+    X = np.eye(columns)[rng.integers(1, 30, 400)]
+    X[:, 0] = (1.7e9 + 200 * rng.random(400)) * (rng.random(400) < dated)
+    y = (X[:, 1:15].any(axis=1) ^ (rng.random(400) < 0.2)).astype(int)
+    X[:, -1] = rng.random(400) / 10
+    model = KernelSVM(gamma=0.5, C=10).fit(X, y)
+    assert_certified(model, X, y)
+    scores = kernel_matrix(model, X, model.support_vectors_) @ model.dual_coef_[0]
+    np.testing.assert_allclose(model.decision_function(X), scores + model.intercept_, atol=1e-8)
 
 
 def test_a_class_of_weight_zero_is_never_predicted():

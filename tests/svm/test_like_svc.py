@@ -68,6 +68,14 @@ def test_sparse_input(kernel, shape):
     np.testing.assert_allclose(plain.decision_function(X), ours.decision_function(X.toarray()))
 
 
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csr_array])
+def test_sparse_attributes_are_of_the_kind_of_x(kind):
+    X, y = blobs(30)
+    model = KernelSVM(kernel="linear").fit(kind(X), y)
+    assert {type(model.coef_), type(model.dual_coef_), type(model.support_vectors_)} == {kind}
+    np.testing.assert_allclose(dense(model.dual_coef_ @ model.support_vectors_), dense(model.coef_))
+
+
 @pytest.mark.parametrize("cache_size", [200, 2])
 def test_many_sparse_rows_with_and_without_room_to_cache(cache_size):
     X = sparse.random_array((1100, 300), density=0.03, random_state=0, format="csr")
@@ -125,6 +133,13 @@ def test_a_callable_kernel_gets_frames_and_never_more_than_a_tile():
         model.decision_function(frame), plain.decision_function(X[:, :1]), atol=1e-3
     )
     assert max(sizes) * 8 <= 5 * 2**20
+
+
+@pytest.mark.parametrize("rows", [100, 1000])
+def test_an_intercept_with_room_takes_the_middle(rows):
+    X, y = blobs(rows)
+    ours, theirs = both(X, y, kernel="linear", C=1e-5)
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-7)
 
 
 def test_break_ties():

@@ -1,6 +1,7 @@
 """Budgets, memory, threads, interrupts and export."""
 
 import itertools
+import pickle
 import threading
 import tracemalloc
 
@@ -56,8 +57,13 @@ def test_a_hard_margin_that_is_not_reached_names_the_limit():
         KernelSVM(C=np.inf, gamma=3, max_iter=2).fit(*blobs(100))
 
 
+def test_a_hard_margin_that_a_loose_tol_misses_names_it():
+    with pytest.raises(RuntimeError, match="Lower tol"):
+        KernelSVM(C=np.inf, tol=3).fit(*blobs(20))
+
+
 def test_progress_shows_a_rising_bound(monkeypatch, capsys):
-    X, y = blobs(9000, 3, apart=2)
+    X, y = blobs(8100, 3, apart=4)
     quiet = KernelSVM(C=100).fit(X, y)
     assert not capsys.readouterr().out
     monkeypatch.setattr(_budget, "work_clock", itertools.count().__next__)
@@ -104,12 +110,22 @@ def test_memory_is_the_cache_and_a_few_copies_of_x():
 
 
 def test_sparse_columns_are_not_made_dense():
-    X = sparse.random_array((300, 100_000), density=2e-4, random_state=0, format="csr")
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((300, 100_000), density=2e-4, random_state=rng, format="csr")
     y = np.arange(300) % 2
     for kernel in ("rbf", "linear"):
         model = KernelSVM(kernel=kernel).fit(X, y)
         assert peak_bytes(lambda model=model: model.fit(X, y).predict(X)) < 20e6
         assert model.score(X, y) > 0.9
+
+
+def test_the_planes_of_hashed_text_stay_sparse():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((200, 2**20), density=1e-5, random_state=rng, format="csr")
+    y, model = np.arange(200) % 8, KernelSVM(kernel="linear")
+    model.fit(X[:16], y[:16])
+    assert peak_bytes(lambda: model.fit(X, y).predict(X)) < 20e6
+    assert len(pickle.dumps(model)) < 1e6 and model.score(X, y) > 0.9
 
 
 @pytest.mark.parametrize("solver", ["osqp", "interior-point"])

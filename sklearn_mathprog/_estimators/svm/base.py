@@ -90,11 +90,31 @@ class BaseKernelSVM(FittedMachines, CertifiedEstimator):
         if self.probability or (len(rows.classes) > 2 and len(rows.y) <= _FEW_ROWS):
             gram, settings = shared_with_rest(gram, settings)
         problems = pair_problems(rows.y, rows.cost, len(rows.classes), C)
-        fits = solve_pairs(gram, problems, settings)
+        try:
+            fits = solve_pairs(gram, problems, settings)
+        except InfeasibleError:
+            if self.kernel == "poly":
+                self._confirm_overlap(training, problems, settings)
+            raise
         self._keep(training, rows.given_weight, rows.class_weight, gamma, problems, fits)
         if not self.probability:
             return []
         return self._calibrate(gram, problems, training, rows.weight, settings)
+
+    def _confirm_overlap(
+        self, training: Training, problems: list[TwoClasses], settings: Settings
+    ) -> None:
+        """Whether a polynomial parts the classes does not depend on the units. Rounding does."""
+        unit = training.with_unit_columns(centre=self.coef0 > 0 or self.degree == 1)
+        formula = formula_of("poly", unit.gamma("scale"), self.coef0 > 0, self.degree)
+        try:
+            solve_pairs(unit.gram(formula, 0.0, settings.crew), problems, settings)
+        except InfeasibleError:
+            return
+        raise RuntimeError(
+            "With C=inf, the classes are separable, but rounding hides the margin at this scale. "
+            "Scale the features, or use a finite C."
+        ) from None
 
     def _calibrate(
         self,

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..._certificate import combine, is_finished
 from ..._programs.svm.dual import DualFit, TwoClasses
 from ..._programs.svm.expansion import Expansion
+from ..._programs.svm.kernel import dense
 from ..._programs.svm.pairs import laid_out, ranks, winners
 from ..._threads import Crew, serial_blas
 from ..._typing import Data, Floats, Matrix
@@ -38,6 +39,7 @@ class FittedMachines(ClassifierMixin):
     decision_function_shape: str
     break_ties: bool
     dual_coef_: Matrix
+    support_vectors_: Matrix
     _planes: Any
 
     def _keep(
@@ -74,12 +76,10 @@ class FittedMachines(ClassifierMixin):
         self.fit_status_ = int(not is_finished(self.certificate_.status))
         self._gamma = gamma
         self._support_items = take(training.given, support) if callable(self.kernel) else None
-        self._planes = None
-        if self.kernel == "linear":
-            nothing = np.zeros(rows.X.shape[1])
-            self._planes = np.array([nothing if fit.plane is None else fit.plane for fit in fits])
+        self._planes = training.planes(fits) if self.kernel == "linear" else None
         if sparse.issparse(self.support_vectors_):
-            self.dual_coef_ = sparse.csr_array(self.dual_coef_)
+            self.support_vectors_ = training.sparse_type(self.support_vectors_)
+            self.dual_coef_ = training.sparse_type(self.dual_coef_)
 
     def _keep_sigmoids(self, slopes: Floats, offsets: Floats) -> None:
         """The first class of a pair wins with chance 1 / (1 + exp(A f + B)), where f favours it."""
@@ -91,9 +91,11 @@ class FittedMachines(ClassifierMixin):
         if self.kernel != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel.")
         check_is_fitted(self)
-        planes = np.array(self._planes)
+        if sparse.issparse(self.support_vectors_):
+            return type(self.support_vectors_)(self._planes, copy=True)
+        planes = np.array(dense(self._planes))
         planes.flags.writeable = False
-        return sparse.csr_array(planes) if sparse.issparse(self.support_vectors_) else planes
+        return planes
 
     def decision_function(self, X: Data) -> Floats:
         """The scores of each row.
@@ -144,7 +146,7 @@ class FittedMachines(ClassifierMixin):
             X = validate_data(self, as_items(X), reset=False, skip_check_array=True)
         else:
             X = read_new_rows(self, X)
-        coef = self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
+        coef = dense(self.dual_coef_)
         with serial_blas(), Crew() as crew:
             expansion = Expansion(
                 np.require(coef, float, ["C", "W"]), self.n_support_, self.intercept_, crew
@@ -154,7 +156,10 @@ class FittedMachines(ClassifierMixin):
 
     def _strips(self, expansion: Expansion, X: Data) -> Callable[[slice], Floats]:
         if self._planes is not None:
-            return lambda rows: X[rows] @ self._planes.T + self.intercept_
+            planes = self._planes.T  # scipy would convert it for every strip.
+            if sparse.issparse(X):
+                planes = planes.tocsr() if sparse.issparse(planes) else planes.copy()
+            return lambda rows: dense(X[rows] @ planes) + self.intercept_
         if formula := formula_of(self.kernel, self._gamma, self.coef0, self.degree):
             return expansion.of_formula(formula, self.support_vectors_, X)
         positions, vectors = np.arange(count_items(X)), np.arange(len(self.support_))

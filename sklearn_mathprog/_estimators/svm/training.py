@@ -1,7 +1,7 @@
 """Training data as the solvers of the dual see it: labelled rows, and their kernel matrix."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from ..._programs.svm.dense_gram import DenseGram
-from ..._programs.svm.gram import EPS, FormulaGram, Gram, LinearGram, StoredGram, TiledGram
-from ..._programs.svm.kernel import LARGEST_VALUE, Kernel, squared_distances, squared_norms
+from ..._programs.svm.dual import DualFit
+from ..._programs.svm.gram import FormulaGram, Gram, LinearGram, StoredGram, TiledGram
+from ..._programs.svm.kernel import (
+    EPS,
+    LARGEST_VALUE,
+    Kernel,
+    as_row_of,
+    dense,
+    squared_distances,
+    squared_norms,
+    unit_columns,
+)
 from ..._threads import Crew
 from ..._typing import Data, Floats, Ints, Matrix
 from ..inputs import read_classes, read_sample_weight, read_training_data
@@ -28,17 +38,21 @@ class Training:
     """`given` and `labels` are the caller's X and y, checked.
 
     For a kernel with a formula, `rows` are distinct and canonical. Otherwise they are the caller's
-    own, of any weight, and ``rows.X`` is `given`.
+    own, of any weight, and ``rows.X`` is `given`. Under the linear kernel, sparse rows keep only
+    their `columns` that are not empty. `sparse_type` is CSR, as a matrix if the caller's X was one.
     """
 
     kernel: str | Callable[[Data, Data], Data]
     given: Data
     labels: Floats
     rows: LabelledRows
+    columns: Ints | None
+    sparse_type: Any
 
     @classmethod
     def read(cls, estimator: Any, X: Data, y: Data, sample_weight: Data) -> "Training":
-        kernel = estimator.kernel
+        kernel, columns = estimator.kernel, None
+        sparse_type = sparse.csr_matrix if isinstance(X, sparse.spmatrix) else sparse.csr_array
         if callable(kernel):
             X, y, weight = _read_items(estimator, X, y, sample_weight)
         else:
@@ -52,7 +66,10 @@ class Training:
         else:
             merged = merge_rows(X, codes, weight)
             rows = LabelledRows(**vars(merged), classes=classes, class_weight=factors)
-        return cls(kernel, X, y, rows)
+            if kernel == "linear" and sparse.issparse(rows.X):
+                columns = np.union1d(rows.X.indices, [0])
+                rows = replace(rows, X=rows.X[:, columns])
+        return cls(kernel, X, y, rows, columns, sparse_type)
 
     @property
     def has_formula(self) -> bool:
@@ -87,8 +104,21 @@ class Training:
         if formula.name == "linear":
             return LinearGram(X, crew)
         if sparse.issparse(X):
-            return FormulaGram(formula, X, crew)
+            return FormulaGram(formula, X, accuracy, crew)
         return DenseGram(formula, X, accuracy, crew)
+
+    def planes(self, fits: Sequence[DualFit]) -> Matrix:
+        """The weight vectors over the caller's columns. They are sparse if the rows are."""
+        nothing = as_row_of(self.rows.X, np.zeros(self.rows.X.shape[1]))
+        planes = [nothing if fit.plane is None else fit.plane for fit in fits]
+        if self.columns is None:
+            return np.concatenate(planes)
+        kept = sparse.vstack(planes, format="csr")
+        shape = len(fits), self.given.shape[1]
+        return sparse.csr_array((kept.data, self.columns[kept.indices], kept.indptr), shape=shape)
+
+    def with_unit_columns(self, centre: bool) -> "Training":
+        return replace(self, rows=replace(self.rows, X=unit_columns(self.rows.X, centre)))
 
     def has_contradiction(self) -> bool:
         """Whether equal rows have different labels."""
@@ -132,8 +162,7 @@ def take(X: Data, positions: Ints) -> Data:
 
 
 def call_kernel(kernel: Callable[[Data, Data], Data], A: Data, B: Data) -> Floats:
-    values = kernel(A, B)
-    values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)
+    values = np.asarray(dense(kernel(A, B)), dtype=float)
     shape = count_items(A), count_items(B)
     if values.shape != shape:
         raise ValueError(f"kernel returned shape {values.shape} where {shape} was expected.")

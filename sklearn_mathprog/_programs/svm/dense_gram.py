@@ -10,8 +10,8 @@ from ..._lanes import LINE_BYTES, aligned_empty
 from ..._threads import Crew
 from ..._typing import Floats, Ints
 from . import tiles
-from .gram import DOUBLE, EPS, Gram, Product
-from .kernel import Kernel, row_blocks, squared_distances, squared_norms
+from .gram import DOUBLE, Gram, Product
+from .kernel import EPS, Kernel, row_blocks, squared_distances, squared_norms
 
 _SINGLE = np.dtype(np.float32)
 _SINGLE_ERROR, _SINGLE_ACCURACY = 1e-6, 1e-3

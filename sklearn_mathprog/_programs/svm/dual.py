@@ -16,7 +16,7 @@ import numpy as np
 
 from ..._certificate import Certificate, InfeasibleError, Status, is_finished, relative_gap
 from ..._limits import check_memory
-from ..._typing import Floats, Ints, Mask
+from ..._typing import Floats, Ints, Mask, Matrix
 from ..builder import ProgramBuilder, numbered
 from ..program import Program
 from .gram import Gram
@@ -31,15 +31,34 @@ _EXPLICIT_BYTES_PER_VALUE = 100
 _ASSUMED = "the kernel is assumed positive semidefinite"
 
 
+class NotSeparatedError(RuntimeError):
+    """A hard margin ended with neither a model nor a proof that there is none."""
+
+    def __init__(self, status: Status) -> None:
+        super().__init__(status)
+        self.status = status
+
+    def __str__(self) -> str:
+        remedy = {
+            "time_limit": "Raise time_limit",
+            "iteration_limit": "Raise max_iter",
+            "inaccurate": "Scale the features",
+        }
+        return (
+            f"With C=inf, the fit stopped with status {self.status!r} before it separated the "
+            f"classes. {remedy.get(self.status, 'Lower tol')}, or use a finite C."
+        )
+
+
 @dataclass(frozen=True)
 class DualFit:
-    """A solved problem. `plane` is the weight vector, for the linear kernel alone."""
+    """A solved problem. For the linear kernel, `plane` is the weight vector: see `as_row_of`."""
 
     coef: Floats
     intercept: float
     certificate: Certificate
     iterations: int
-    plane: Floats | None = None
+    plane: Matrix | None = None
 
 
 @dataclass(frozen=True)
@@ -164,11 +183,7 @@ class TwoClasses:
     ) -> Certificate:
         """The gap is as measured, and the status comes from the optimality conditions."""
         if objective == np.inf and self.hard:
-            remedy = {"time_limit": "Raise time_limit", "iteration_limit": "Raise max_iter"}
-            raise RuntimeError(
-                f"With C=inf, the fit stopped with status {status!r} before it separated the "
-                f"classes. {remedy.get(status, 'Scale the features')}, or use a finite C."
-            )
+            raise NotSeparatedError(status)
         objective = float(objective)
         bound = max(min(float(bound), objective), 0.0)
         # The floor follows the objective: at a huge C, the constant model's would hide any gap.
@@ -227,7 +242,8 @@ class TwoClasses:
 
 def refuse_overlap(point: Measures) -> None:
     """Raise if w is zero up to rounding: the coefficients then name a point in both hulls."""
-    if point.alpha_sum > 0 and abs(point.squared_norm) <= _TOUCHING * point.extent:
+    parted = point.least_margin > point.noise
+    if not parted and point.alpha_sum > 0 and abs(point.squared_norm) <= _TOUCHING * point.extent:
         raise_overlap()
 
 
@@ -239,5 +255,5 @@ def positive(diagonal: Floats) -> Floats:
 def raise_overlap() -> None:
     raise InfeasibleError(
         "C=inf needs separable classes, but under this kernel their convex hulls meet, up to "
-        "rounding. Use a finite C."
+        "rounding. Use a finite C, or scale the features if their sizes differ widely."
     )

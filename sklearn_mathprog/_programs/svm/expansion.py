@@ -7,8 +7,9 @@ from scipy import sparse
 
 from ..._threads import Crew
 from ..._typing import Floats, Ints, Matrix
+from .centred_rows import CentredRows
 from .dense_gram import DenseGram
-from .kernel import Kernel, dense_column_centres, shifted
+from .kernel import Kernel, dense
 from .pairs import class_pairs
 
 Values = Callable[[slice], Floats]
@@ -63,14 +64,14 @@ class Expansion:
         kernel.sizes(X)
         cells = vectors.shape[0] * vectors.shape[1]
         stored = vectors.nnz if sparse.issparse(vectors) else np.count_nonzero(vectors)
-        if cells == 0 or (cells > _SPARSE_CELLS and stored < _SPARSE_DENSITY * cells):
-            return self._of_sparse(kernel, sparse.csr_array(vectors), X)
         accuracy = _ACCURACY / max(float(np.sqrt(np.vdot(self._coef, self._coef))), 1.0)
-        gram = DenseGram(kernel, _dense(vectors), accuracy, self._crew)
+        if cells == 0 or (cells > _SPARSE_CELLS and stored < _SPARSE_DENSITY * cells):
+            return self._of_sparse(CentredRows(kernel, sparse.csr_array(vectors), accuracy), X)
+        gram = DenseGram(kernel, dense(vectors), accuracy, self._crew)
         sources = np.arange(vectors.shape[0])
 
         def strip(rows: slice) -> Floats:
-            part = _dense(X[rows])
+            part = dense(X[rows])
             panels = gram.panels(part)
             if len(self._coef) > 1:
                 return self.summed(lambda down: gram.values(sources[down], panels), len(part))
@@ -80,16 +81,12 @@ class Expansion:
 
         return strip
 
-    def _of_sparse(self, kernel: Kernel, vectors: Matrix, X: Matrix) -> Callable[[slice], Floats]:
-        centres = dense_column_centres(vectors) * (kernel.name == "rbf")
-        vectors = shifted(vectors, centres)
+    def _of_sparse(self, vectors: CentredRows, X: Matrix) -> Callable[[slice], Floats]:
+        sources = np.arange(len(vectors.size))
 
         def strip(rows: slice) -> Floats:
-            part = shifted(sparse.csr_array(X[rows]), centres)
-            return self.summed(lambda down: kernel.matrix(vectors[down], part), part.shape[0])
+            part = vectors.alongside(sparse.csr_array(X[rows]))
+            every = np.arange(len(part.size))
+            return self.summed(lambda down: vectors.values(sources[down], part, every), len(every))
 
         return strip
-
-
-def _dense(X: Matrix) -> Floats:
-    return X.toarray() if sparse.issparse(X) else X

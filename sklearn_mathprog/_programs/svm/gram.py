@@ -11,14 +11,14 @@ from ..._budget import Budget
 from ..._lanes import aligned_empty, padded
 from ..._threads import Crew
 from ..._typing import Floats, Ints, Matrix
-from .kernel import Kernel, dense_column_centres, shifted, squared_norms
+from .centred_rows import CentredRows
+from .kernel import Kernel, dense_column_centres, shifted
 from .tiles import add_stored, copy_stored
 
 Product: TypeAlias = Callable[[Ints, Floats], Floats]
 """``(sources, weights) -> weights @ K[sources][:, targets]``, for fixed targets."""
 
 DOUBLE = np.dtype(np.float64)
-EPS = float(np.finfo(np.float64).eps)
 
 # Effort is counted in units of about a nanosecond, by formula and never by the clock.
 _WORTH_SHARING = 2e5
@@ -277,16 +277,13 @@ class _CachedRows(Gram):
 class FormulaGram(TiledGram):
     """A kernel's formula through matrix products, for sparse rows."""
 
-    def __init__(self, kernel: Kernel, X: Matrix, crew: Crew) -> None:
-        if kernel.name == "rbf":
-            X = shifted(X, dense_column_centres(X))
-        size = kernel.sizes(X)
-        spread = 1 + kernel.gamma * squared_norms(X) if kernel.name == "rbf" else size
+    def __init__(self, kernel: Kernel, X: Matrix, accuracy: float, crew: Crew) -> None:
+        rows = CentredRows(kernel, X, accuracy)
         cost = 15 + X.nnz / X.shape[0] / 2 if sparse.issparse(X) else 2 + X.shape[1] / 25
         super().__init__(
-            lambda sources, targets: kernel.matrix(X[sources], X[targets]),
-            size,
-            EPS * max(kernel.degree, 1) * spread,
+            lambda sources, targets: rows.values(sources, rows, targets),
+            rows.size,
+            rows.error,
             cost,
             kernel.semidefinite,
             crew,
@@ -303,7 +300,7 @@ class LinearGram(FormulaGram):
     def __init__(self, X: Matrix, crew: Crew) -> None:
         self.X, self.centres = X, dense_column_centres(X)
         self._X = shifted(X, self.centres)
-        super().__init__(Kernel("linear"), self._X, crew)
+        super().__init__(Kernel("linear"), self._X, 0.0, crew)
 
     def plane(self, rows: Ints, coef: Floats) -> Floats:
         return coef @ self._X[rows]

@@ -8,6 +8,8 @@ from scipy import sparse
 
 from ..._typing import Floats, Matrix
 
+EPS = float(np.finfo(np.float64).eps)
+
 # Sums of many kernel values, times dual coefficients, must stay finite as well.
 LARGEST_VALUE = 1e150
 
@@ -34,25 +36,6 @@ class Kernel:
     @property
     def semidefinite(self) -> bool:
         return self.name != "sigmoid" and not (self.name == "poly" and self.coef0 < 0)
-
-    def matrix(self, A: Matrix, B: Matrix) -> Floats:
-        """The value for each row of A with each row of B."""
-        values = A @ B.T
-        values = values.toarray() if sparse.issparse(values) else values
-        if self.name == "linear":
-            return values
-        if self.name == "rbf":
-            values *= 2
-            values -= squared_norms(A)[:, None]
-            values -= squared_norms(B)
-            np.minimum(values, 0.0, out=values)
-            values *= self.gamma
-            return np.exp(values, out=values)
-        values *= self.gamma
-        values += self.coef0
-        if self.name == "sigmoid":
-            return np.tanh(values, out=values)
-        return np.power(values, self.degree, out=values)
 
     def sizes(self, X: Matrix) -> Floats:
         """A size for each row, such that no value is above the product of its two rows' sizes.
@@ -95,6 +78,25 @@ def dense_column_centres(X: Matrix) -> Floats:
     if sparse.issparse(X):
         means[2 * np.bincount(X.indices, minlength=X.shape[1]) <= X.shape[0]] = 0.0
     return means
+
+
+def as_row_of(X: Matrix, vector: Floats) -> Matrix:
+    """A matrix of one row, which is sparse if X is."""
+    if not sparse.issparse(X):
+        return vector[None, :]
+    (columns,) = vector.nonzero()
+    return sparse.csr_array((vector[columns], columns, [0, len(columns)]), shape=(1, len(vector)))
+
+
+def dense(X: Matrix) -> Floats:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def unit_columns(X: Matrix, centre: bool) -> Matrix:
+    """X with a largest size of 1 in each column, after `dense_column_centres` if asked."""
+    X = shifted(X, dense_column_centres(X)) if centre else X
+    factors = 1 / np.maximum(dense(abs(X).max(axis=0)).ravel(), 1e-300)
+    return sparse.csr_array(X * factors) if sparse.issparse(X) else X * factors
 
 
 def shifted(X: Matrix, centres: Floats) -> Matrix:

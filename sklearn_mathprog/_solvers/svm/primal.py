@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._certificate import Status, is_finished
 from ..._programs.svm.dual import DualFit, TwoClasses, raise_overlap
+from ..._programs.svm.kernel import as_row_of
 from ..._typing import Matrix
 from ..hinge import HingeFit, Separation, separate, solve_hinge
 from .settings import Settings
@@ -42,6 +43,9 @@ def solve_primal(X: Matrix, problem: TwoClasses, settings: Settings) -> DualFit:
     coef = problem.signs * result.dual * scale
     coef = np.where(np.abs(coef) >= (1 - 1e-12) * problem.C * problem.cost, problem.ends, coef)
     scores = X @ plane
+    top, bottom = box.extremes(coef, problem.signs - scores)
+    if top < bottom:  # No row is free, so the intercept has room. SVC takes the middle.
+        intercept = (top + bottom) / 2
     margins = problem.signs * (scores + intercept)
     loss = problem.C * float(problem.cost @ np.maximum(1 - margins, 0.0))
     objective = problem.primal(float(plane @ plane), loss, float(margins.min()))
@@ -49,7 +53,7 @@ def solve_primal(X: Matrix, problem: TwoClasses, settings: Settings) -> DualFit:
     # The plane does not come from the coefficients, so the gap must vouch that the two agree.
     agree = objective - bound <= max(settings.tol, 1e-7) * objective
     status: Status = "inaccurate" if is_finished(result.status) else result.status
-    if agree and box.violation(coef, problem.signs - scores) <= settings.tol:
+    if agree and top - bottom <= settings.tol:
         status = "optimal"
     certificate = problem.certificate(objective, bound, status, solver, scope)
-    return DualFit(coef, intercept, certificate, max(result.iterations, 1), plane)
+    return DualFit(coef, intercept, certificate, max(result.iterations, 1), as_row_of(X, plane))

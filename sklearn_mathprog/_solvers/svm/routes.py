@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._certificate import Status
+from ..._certificate import InfeasibleError, Status
 from ..._limits import check_memory
-from ..._programs.svm.dual import DualFit, TwoClasses, positive, refuse_overlap
+from ..._programs.svm.dual import DualFit, NotSeparatedError, TwoClasses, positive, refuse_overlap
 from ..._programs.svm.gram import Gram, LinearGram
+from ..._programs.svm.kernel import as_row_of
 from ..._typing import Floats
 from ..osqp import solve_osqp
 from . import interior
@@ -45,18 +46,38 @@ def solve_path(
             start = None
             continue
         reader = reader or (gram if gram.rough else gram.focus(problem.rows, settings.row_cache))
-        if settings.solver == "osqp":
-            fit = _by_osqp(reader, problem, settings)
-        elif settings.solver == "interior-point":
-            fit = _by_interior_point(reader, problem, settings)
+        if fits:
+            point = point.carried_over(previous, problem)
+        if isinstance(gram, LinearGram):
+            fits.append(_by_inner_products(gram, problem, settings, point))
         else:
-            if fits:
-                point = point.carried_over(previous, problem)
-            fit = solve_smo(reader, problem, settings, point)
-        fits.append(
-            with_plane(gram, problem, fit, settings) if isinstance(gram, LinearGram) else fit
-        )
+            fits.append(_by_dual(reader, problem, settings, point))
     return fits
+
+
+def _by_dual(gram: Gram, problem: TwoClasses, settings: Settings, point: Point) -> DualFit:
+    if settings.solver == "osqp":
+        return _by_osqp(gram, problem, settings)
+    if settings.solver == "interior-point":
+        return _by_interior_point(gram, problem, settings)
+    return solve_smo(gram, problem, settings, point)
+
+
+def _by_inner_products(
+    gram: LinearGram, problem: TwoClasses, settings: Settings, point: Point
+) -> DualFit:
+    """Inner products lose small columns, so the primal solver has the last word on separability."""
+    try:
+        return with_plane(gram, problem, _by_dual(gram, problem, settings, point), settings)
+    except (InfeasibleError, NotSeparatedError) as error:
+        limited = isinstance(error, NotSeparatedError) and error.status != "inaccurate"
+        if limited or not _fits_primal(gram, problem):
+            raise
+    return solve_primal(gram.X, problem, replace(settings, max_iter=None))
+
+
+def _fits_primal(gram: LinearGram, problem: TwoClasses) -> bool:
+    return min(gram.X.shape[1], len(problem.rows)) <= _MOST_COLUMNS
 
 
 def _one_sided(problem: TwoClasses) -> DualFit:
@@ -88,11 +109,11 @@ def _by_plane(gram: LinearGram, problem: TwoClasses, settings: Settings, point: 
 def with_plane(gram: LinearGram, problem: TwoClasses, fit: DualFit, settings: Settings) -> DualFit:
     """Add the weight vector. Inner products lose small columns, which the primal solver keeps."""
     lost = fit.certificate.status == "inaccurate" and settings.solver == "auto"
-    if lost and min(gram.X.shape[1], len(problem.rows)) <= _MOST_COLUMNS:
+    if lost and _fits_primal(gram, problem):
         return solve_primal(gram.X, problem, settings)
     plane = gram.plane(problem.rows, fit.coef)
     intercept = fit.intercept - float(plane @ gram.centres)
-    return DualFit(fit.coef, intercept, fit.certificate, fit.iterations, plane)
+    return DualFit(fit.coef, intercept, fit.certificate, fit.iterations, as_row_of(gram.X, plane))
 
 
 def _refuse_indefinite(solver: str) -> None:
