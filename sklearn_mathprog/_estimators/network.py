@@ -266,5 +266,5 @@ class LTUNetwork(
         if self.method != "exact":
             return ""
         if certificate.status == "inaccurate":
-            return "Here that means raising margin."
+            return "Here that means a larger margin, or weights and alpha that differ less in size."
         return "Proofs are within reach on some dozens of rows; method='anneal' needs none."

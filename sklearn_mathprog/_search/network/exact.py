@@ -16,8 +16,9 @@ from .output import Trained, complete
 MOST_CODES = 20_000
 MOST_ENTRIES = 2_000_000
 
-# HiGHS meets rows to 1e-6, so its bound can fall short of an optimum by a few times that.
-_BOUND_SHORTFALL = 1e-5
+# HiGHS's tolerances are absolute, so the least cost is scaled to 1. It cannot weigh a cost below
+# this share of the largest. Those are left out, which only lowers the bound.
+_LEAST_COST = 1e-9
 
 
 def solve_exactly(
@@ -28,7 +29,12 @@ def solve_exactly(
     history = [{"stage": "start", "objective": objective, "bound": problem.bound()}]
     if budget.expired() or problem.is_solved_by(start):
         return Trained(start, history, 1)
-    milp = _standardised_milp(problem, n_units, margin)
+    costs = np.append(problem.share, problem.alpha)
+    unit = float(costs[costs >= _LEAST_COST * costs.max()].min())
+    scaled = np.where(costs >= unit, costs / unit, 0.0)
+    milp = _standardised_milp(
+        replace(problem, share=scaled[:-1], alpha=scaled[-1]), n_units, margin
+    )
     solution = solve_highs(milp.program, budget, milp.start(start, problem.X), mip_abs_gap=1e-9)
     network = start
     if solution.x is not None:
@@ -36,11 +42,11 @@ def solve_exactly(
         planes = Planes(*problem.scaling.to_user(found.coef, found.intercept))
         rival = complete(problem, _widened(problem, planes, budget), budget)
         network = min(start, rival, key=problem.objective)
-    objective, bound = problem.objective(network), float(np.fmax(solution.bound, 0.0))
-    if (
-        solution.status == "optimal"
-        and abs(objective - bound) <= _BOUND_SHORTFALL * problem.share.max()
-    ):
+    objective, bound = problem.objective(network), unit * float(np.fmax(solution.bound, 0.0))
+    # HiGHS meets rows to 1e-6, so its bound can fall a little short of an optimum. That is
+    # forgiven only where it is slight beside both the objective and the lightest cost.
+    slight = min(1e-5 * objective, 1e-3 * costs[costs > 0].min())
+    if solution.status == "optimal" and abs(objective - bound) <= slight:
         bound = objective
     history.append({"stage": "MILP", "objective": objective, "bound": bound})
     status: Status = "optimal" if solution.status == "optimal" else "inaccurate"
