@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import hinge_loss
-from sklearn.model_selection import StratifiedKFold, cross_validate
+from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold, cross_validate
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -89,15 +89,15 @@ def datasets(source: Source, names: Iterable[str], otherwise: Iterable[str]) -> 
     return source.named(source.chosen or names, otherwise)
 
 
-def tenfold(sets: list[Dataset], models: dict[str, Any]) -> Iterator[Row]:
-    """Test accuracy in percent, and the seconds of the ten fits, on the same folds."""
-    folds, table = StratifiedKFold(10, shuffle=True, random_state=0), []
+def tenfold(sets: list[Dataset], models: dict[str, Any], shuffles: int = 1) -> Iterator[Row]:
+    """Test accuracy in percent, and the seconds of ten fits, on the same folds."""
+    folds, table = RepeatedStratifiedKFold(n_splits=10, n_repeats=shuffles, random_state=0), []
     for name, X, y in sets:
         row = {}
         for label, model in models.items():
             result = cross_validate(model, X, y, cv=folds, error_score="raise")
             row[label] = 100 * result["test_score"].mean()
-            row[f"{label} s"] = result["fit_time"].sum()
+            row[f"{label} s"] = result["fit_time"].sum() / shuffles
         table.append(row)
         yield {"data": name, **row}
     yield {"data": "mean", **{key: np.mean([row[key] for row in table]) for key in table[0]}}
@@ -128,6 +128,12 @@ def accuracy(source: Source) -> Iterator[Row]:
 def classes(source: Source) -> Iterator[Row]:
     """Several classes, at the defaults."""
     return tenfold(datasets(source, MORE_CLASSES, ("wine", "iris")), rivals())
+
+
+def shuffles(source: Source) -> Iterator[Row]:
+    """The smallest sets over five shuffles, since one moves their accuracy by a point or two."""
+    names = ("ionosphere", "sonar", "bupa_liver", "glass")
+    return tenfold(datasets(source, names, ("wine",)), rivals(), shuffles=5)
 
 
 def others(source: Source) -> Iterator[Row]:
@@ -213,5 +219,5 @@ def growth(source: Source) -> Iterator[Row]:
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", category=ConvergenceWarning)  # The tables give the status.
     warnings.filterwarnings("ignore", message=".*(optimum is constant|least populated class)")
-    tables = [overview, accuracy, classes, others, methods, puzzles, large, growth]
+    tables = [overview, accuracy, classes, shuffles, others, methods, puzzles, large, growth]
     main(__doc__, {table.__name__: table for table in tables})

@@ -37,7 +37,7 @@ def test_exact_proves_that_one_unit_cannot_do_xor():
 def test_a_planted_network_is_recovered(seed):
     X, y = planted(1500, seed)
     model = LTUNetwork(n_hidden=3, method="bilinear").fit(X[:500], y[:500])
-    assert model.score(X[:500], y[:500]) > 0.99
+    assert model.score(X[:500], y[:500]) == 1
     assert model.score(X[500:], y[500:]) > 0.92
 
 
@@ -54,6 +54,24 @@ def test_bounds_agree_with_brute_force_on_a_line(seed):
         assert certificate.bound - 1e-9 <= optimum <= certificate.objective + 1e-9
     assert certificate.status == "optimal"
     assert certificate.objective == pytest.approx(optimum, abs=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("heavy", [1e4, 1e8, 1e11])
+@pytest.mark.filterwarnings("ignore:.*inaccurate")
+def test_heavy_rows_do_not_hide_light_ones_from_the_proof(seed, heavy):
+    rng = np.random.default_rng(seed)
+    x, y, weight = np.arange(8.0), np.arange(8) % 2, rng.integers(1, 9, size=8) * 1.0
+    weight[rng.choice(8, size=2, replace=False)] = heavy
+    # With two classes and two thresholds, the best network is an interval or its complement.
+    wrong = [((low <= x) & (x < high)) != y for low in range(8) for high in range(low, 9)]
+    optimum = 2 * min(min(weight @ rows, weight @ ~rows) for rows in wrong) / weight.sum()
+    model = LTUNetwork(n_hidden=2, method="exact", n_init=1, max_iter=5, time_limit=None)
+    certificate = model.fit(x[:, None], y, sample_weight=weight).certificate_
+    assert certificate.bound <= optimum * (1 + 1e-9)
+    assert certificate.status == "optimal" or heavy > 1e4
+    if certificate.status == "optimal":
+        assert certificate.objective == pytest.approx(optimum, rel=1e-9, abs=1e-12)
 
 
 def test_a_network_beyond_the_margin_is_not_proved_by_the_milp():

@@ -2,23 +2,24 @@
 
 How much regularisation pays differs widely between data sets. So shallow networks are trained at
 a few strengths, each without a fold of the rows. Those of the strength that predicts the held-out
-rows best then teach the network that steepens.
+rows best are steepened, under the teaching of all that predict about as well.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ..._budget import Budget
 from ..._programs.network import NetworkProblem
-from ..._typing import Floats, Matrix
+from ..._typing import Floats, Mask, Matrix
 from . import views
 from .descent import descend
 from .features import Basis, Block, block_rows
 from .output import Trained, check_size, complete, voting_units
-from .schedule import CLOSEST, ONE_UNIT, STRENGTHS, StageName, Strength
+from .schedule import CLOSEST, INSISTENT, ONE_UNIT, STRENGTHS, StageName, Strength
 from .smooth import SmoothNetworks, SmoothObjective
 from .starts import cluster_start, random_start
 
@@ -26,7 +27,11 @@ _FEWEST_ROWS_TO_HOLD_OUT = 20
 # A held-out loss above this share of the loss of zero scores means that nothing was learnt.
 _NOTHING_LEARNT = 0.95
 _ONE_UNIT_FAVOUR = 0.98
+# A strength teaches if its held-out loss is within this factor of the least.
+_FIT_TO_TEACH = 1.25
 _MOST_PRUNINGS = 2
+_FINALISTS = 3
+_INSISTING_ROUNDS = 6
 _WORK_FOR_STARTS = 2e7
 
 
@@ -57,10 +62,12 @@ def anneal(
     choice = None
     if not closely and sample.n_copies >= _FEWEST_ROWS_TO_HOLD_OUT:
         choice = annealer.validated(sample, n_init)
-    strength, runs = choice or annealer.closest(sample, n_init * len(STRENGTHS))
+    choice = choice or annealer.closest(sample, n_init * len(STRENGTHS))
     if sample is not problem:
-        runs = [annealer.train(annealer.read(problem), _best(runs), strength, "shallow")]
-    stepped = networks.stepped(annealer.steepened(problem, strength, runs).point)
+        run = annealer.train(annealer.read(problem), _best(choice.runs), choice.strength, "shallow")
+        choice = _Choice(choice.strength, [run], [run])
+    run = (annealer.insisting if closely else annealer.steepened)(problem, choice)
+    stepped = networks.stepped(run.point)
     network = complete(problem, stepped.planes, budget, otherwise=stepped)
     steps = max((entry["steps"] for entry in annealer.history), default=0)
     return Trained(network, annealer.history, steps)
@@ -80,6 +87,15 @@ def _best(runs: Iterable[_Run]) -> _Run:
 
 
 @dataclass(frozen=True)
+class _Choice:
+    """A strength, its networks, and the networks whose mean score teaches them."""
+
+    strength: Strength
+    runs: list[_Run]
+    teachers: list[_Run] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class _Lesson:
     """A problem, and its rows as the sigmoid stage reads them."""
 
@@ -95,7 +111,7 @@ class _Annealer:
     budget: Budget
     history: list[dict[str, Any]] = field(default_factory=list)
 
-    def validated(self, problem: NetworkProblem, n_init: int) -> tuple[Strength, list[_Run]] | None:
+    def validated(self, problem: NetworkProblem, n_init: int) -> _Choice | None:
         """The strength of least held-out loss and its networks, or None if none learns a thing.
 
         That is so in parity, where the rows say nothing about each other.
@@ -112,40 +128,44 @@ class _Annealer:
                 point = alone if strength is ONE_UNIT else first
                 run = self.train(lesson, _Run(start, point), strength, "shallow")
                 if self.budget.expired():
-                    return strength, [*runs[strength], run]
+                    return _Choice(strength, [*runs[strength], run])
                 loss = float(cost @ problem.losses(self.networks.scores(run.point, problem.X)))
                 self.history[-1]["held_out_loss"] = loss / (cost.sum() or 1.0)
                 losses[strength] += loss * (_ONE_UNIT_FAVOUR if strength is ONE_UNIT else 1.0)
                 runs[strength].append(run)
             held_share += cost.sum()
         best = min(strengths, key=losses.__getitem__)
-        learnt = losses[best] <= _NOTHING_LEARNT * problem.baseline * held_share
-        return (best, runs[best]) if learnt else None
+        if losses[best] > _NOTHING_LEARNT * problem.baseline * held_share:
+            return None
+        able = [one for one in strengths if losses[one] <= _FIT_TO_TEACH * losses[best]]
+        able = [best] if best is ONE_UNIT else [one for one in able if one is not ONE_UNIT]
+        return _Choice(best, runs[best], [run for one in able for run in runs[one]])
 
-    def closest(self, problem: NetworkProblem, n_init: int) -> tuple[Strength, list[_Run]]:
-        """The best of the starts at the least strength. One that gets every row right ends it."""
+    def closest(self, problem: NetworkProblem, n_init: int) -> _Choice:
+        """The best few starts at the least strength. One that gets every row right ends it."""
         lesson, strength = self._lesson(problem), CLOSEST
         runs: list[_Run] = []
         for start in range(n_init):
             run = self.train(lesson, _Run(start, self._begin(lesson, start)), strength, "shallow")
             run = self.train(lesson, run, strength, "steep")
-            stepped = self.networks.stepped(run.point)
-            if problem.losses(stepped.scores(stepped.planes.codes(problem.X))).max() < 1:
-                return strength, [run]
-            runs = [_best([*runs, run])]
+            if not self._wrong(problem, run).any():
+                return _Choice(strength, [run])
+            runs = sorted([*runs, run], key=lambda run: run.value)[:_FINALISTS]
             if self.budget.expired():
                 break
-        return strength, runs
+        return _Choice(strength, runs)
 
-    def steepened(self, problem: NetworkProblem, strength: Strength, runs: list[_Run]) -> _Run:
-        """Steepen each network under the teaching of all, and take the best on to steps."""
+    def steepened(self, problem: NetworkProblem, choice: _Choice) -> _Run:
+        """Steepen each network, and take the best on to steps."""
+        strength, runs, teachers = choice.strength, choice.runs, choice.teachers
 
         def teacher(X: Matrix) -> Floats:
-            return np.mean([self.networks.scores(run.point, X) for run in runs], axis=0)
+            scores = (self.networks.scores(run.point, X) for run in teachers)
+            return reduce(np.add, scores) / len(teachers)
 
         if self.budget.expired():
             return _best(runs)
-        if strength.trust == 1:
+        if strength is CLOSEST:
             return self._stepped(self.read(problem), strength, runs)
         lesson = self.read(views.taught(problem, teacher, strength.trust, self.generator))
         run = self._stepped(lesson, strength, runs)
@@ -159,6 +179,29 @@ class _Annealer:
                 break
             run = self._stepped(lesson, strength, [_Run(run.start, point)])
         return run
+
+    def insisting(self, problem: NetworkProblem, choice: _Choice) -> _Run:
+        """Steepen each network again and again, with more cost on the rows that it got wrong.
+
+        A row far on the wrong side of a steep unit has hardly any gradient of its own.
+        """
+        best, least = _best(choice.runs), np.inf
+        for run in choice.runs:
+            cost, strength = problem.share, choice.strength
+            for _ in range(_INSISTING_ROUNDS):
+                lesson = self.read(replace(problem, share=cost / cost.sum()))
+                run = self._stepped(lesson, strength, [run])
+                wrong = self._wrong(problem, run)
+                if (error := problem.share @ wrong) < least:
+                    best, least = run, error
+                if not error or self.budget.expired():
+                    return best
+                cost, strength = cost + 2 * problem.share * wrong, INSISTENT
+        return best
+
+    def _wrong(self, problem: NetworkProblem, run: _Run) -> Mask:
+        stepped = self.networks.stepped(run.point)
+        return problem.losses(stepped.scores(stepped.planes.codes(problem.X))) >= 1
 
     def _stepped(self, lesson: _Lesson, strength: Strength, runs: list[_Run]) -> _Run:
         best = _best(self.train(lesson, run, strength, "steep") for run in runs)

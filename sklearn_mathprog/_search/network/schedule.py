@@ -1,6 +1,6 @@
 """How strongly the sigmoid stage is regularised, and how its units are steepened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..._programs.network import NetworkProblem
@@ -17,7 +17,8 @@ class Strength:
     """A degree of regularisation. Decays are set against the summed loss, as a prior would be.
 
     `trust` is the say of a row's label, against the shallow networks' opinion of that row, while
-    the units steepen. `steepness` divides the decay of the last stage.
+    the units steepen. `steepness` divides the decays of the last stage, and `freedom` the units'
+    decay in the last two.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Strength:
     noise: float
     trust: float
     steepness: float = 1.0
+    freedom: float = 1.0
 
     def stage(self, name: StageName, problem: NetworkProblem) -> Stage:
         rows = max(problem.n_copies, _FEWEST_ROWS)
@@ -33,17 +35,18 @@ class Strength:
             return Stage(self.unit_decay / rows, self.vote_decay / rows, self.noise, rounding=0.4)
         noise = min(500 / rows, 2.0) ** 0.7  # More rows need less to keep the planes clear.
         if name == "steep":
-            return Stage(0.3 / rows, 1.5 / rows, 0.4 * noise, rounding=0.15)
+            return Stage(0.6 / self.freedom / rows, 1.5 / rows, 0.4 * noise, rounding=0.15)
         rows *= self.steepness
-        return Stage(0.03 / rows, 0.7 / rows, 0.7 * noise, rounding=0.03)
+        return Stage(0.06 / self.freedom / rows, 0.7 / rows, 0.7 * noise, rounding=0.03)
 
 
 # Where the classes are parted by a plane, further units only give the output's LP noise to fit.
 ONE_UNIT = Strength("one unit", unit_decay=40.0, vote_decay=0.4, noise=0.05, trust=0.0)
-CLOSEST = Strength("closest", unit_decay=0.3, vote_decay=0.6, noise=0.03, trust=1.0, steepness=10.0)
+CLOSEST = Strength("closest", 0.3, 0.6, noise=0.03, trust=1.0, steepness=10.0, freedom=2.0)
+INSISTENT = replace(CLOSEST, name="insistent", freedom=20.0)
 STRENGTHS = (
     ONE_UNIT,
     Strength("strong", unit_decay=2.5, vote_decay=2.5, noise=0.3, trust=0.4),
     Strength("medium", unit_decay=1.2, vote_decay=2.5, noise=0.08, trust=0.45),
-    Strength("weak", unit_decay=0.3, vote_decay=0.6, noise=0.03, trust=0.55, steepness=5.0),
+    Strength("weak", 0.3, 0.6, noise=0.03, trust=0.55, steepness=5.0, freedom=2.0),
 )

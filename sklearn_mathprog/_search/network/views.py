@@ -14,7 +14,7 @@ FOLDS = 5
 _LEAST_SAMPLED_OF_A_CLASS = 50
 
 # The points around the rows: how many, and how far off, as a share of the way between two rows.
-_MOST_POINTS = 1500
+_MOST_POINTS = 3000
 _MOST_VALUES = 500_000
 _JITTER = 0.3
 
