@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 from sklearn_mathprog import KernelSVM, KernelSVMCV
 
@@ -100,24 +101,30 @@ def overview(source: Source) -> Iterator[Row]:
 
 
 def _fits(source: Source, label: str, peer: type) -> Iterator[Row]:
-    ratios = []
+    ratios, serial_ratios = [], []
     for name, X, y in datasets(source, LARGE):
         for C in CS:
             seconds, ours = timed(partial(KernelSVM(C=C).fit, X, y), 0.2)
             peer_seconds, theirs = timed(partial(peer(C=C).fit, X, y), 0.2)
+            with threadpool_limits(1):
+                serial_seconds, _ = timed(partial(KernelSVM(C=C).fit, X, y), 0.2)
             ratios.append(peer_seconds / seconds)
+            serial_ratios.append(peer_seconds / serial_seconds)
             row = {
                 "data": name,
                 "C": C,
                 "seconds": seconds,
+                "on one thread": serial_seconds,
                 f"{label} seconds": peer_seconds,
                 f"{label} / ours": ratios[-1],
+                f"{label} / one thread": serial_ratios[-1],
                 "dual": f"{dual_value(ours, X):.8g}",
                 f"{label} dual": f"{dual_value(theirs, X):.8g}",
                 "same predictions": agreement(ours, theirs, X),
             }
             yield row
-    yield dict.fromkeys(row, "") | {"data": "geometric mean", f"{label} / ours": gmean(ratios)}
+    means = {f"{label} / ours": gmean(ratios), f"{label} / one thread": gmean(serial_ratios)}
+    yield dict.fromkeys(row, "") | {"data": "geometric mean"} | means
 
 
 def fit(source: Source) -> Iterator[Row]:
@@ -131,15 +138,19 @@ def intelex(source: Source) -> Iterator[Row]:
 
 
 def small(source: Source) -> Iterator[Row]:
-    """Milliseconds, ours and then SVC's. The last columns are for the RBF kernel at C=100."""
+    """Milliseconds, ours and then SVC's, on one thread. The last columns are for RBF at C=100."""
     cases = [("linear", 1), ("poly", 1), ("rbf", 0.1), ("rbf", 1), ("rbf", 100)]
-    for name, X, y in datasets(source, SMALL):
+    sets = datasets(source, SMALL)
+    for name, X, y in datasets(source, ("letter",))[:1]:  # Its 26 classes make 325 tiny problems.
+        sets += [(name, X[:rows], y[:rows]) for rows in (260, 1000)]
+    for name, X, y in sets:
         row: Row = {"data": name, "rows": len(y)}
         for kernel, C in cases:
-            (seconds, ours), (peer_seconds, theirs) = (
-                timed(partial(model(kernel=kernel, C=C).fit, X, y), 0.05)
-                for model in (KernelSVM, SVC)
-            )
+            with threadpool_limits(1):
+                (seconds, ours), (peer_seconds, theirs) = (
+                    timed(partial(model(kernel=kernel, C=C).fit, X, y), 0.05)
+                    for model in (KernelSVM, SVC)
+                )
             row[f"{kernel}, C={C}"] = f"{1e3 * seconds:.1f} : {1e3 * peer_seconds:.1f}"
         yield row | {
             "dual": f"{dual_value(ours, X):.7g}",
@@ -152,6 +163,8 @@ def predict(source: Source) -> Iterator[Row]:
     for name, X, y in datasets(source, LARGE):
         ours, theirs, rows = KernelSVM().fit(X, y), SVC().fit(X, y), X[:5000]
         seconds, labels = timed(partial(ours.predict, rows), 0.2)
+        with threadpool_limits(1):
+            serial_seconds, _ = timed(partial(ours.predict, rows), 0.2)
         peer_seconds, peer_labels = timed(partial(theirs.predict, rows), 0.2)
         yield {
             "data": name,
@@ -159,6 +172,7 @@ def predict(source: Source) -> Iterator[Row]:
             "seconds": seconds,
             "SVC seconds": peer_seconds,
             "SVC / ours": peer_seconds / seconds,
+            "SVC / one thread": peer_seconds / serial_seconds,
             "same predictions": f"{np.mean(labels == peer_labels):.2%}",
         }
 
@@ -170,6 +184,8 @@ def grid(source: Source) -> Iterator[Row]:
         rows = np.random.default_rng(0).permutation(len(y))[:2000]
         X, y = X[rows], y[rows]
         seconds, ours = timed(partial(KernelSVMCV(cv=folds).fit, X, y), 0.5)
+        with threadpool_limits(1):
+            serial_seconds, _ = timed(partial(KernelSVMCV(cv=folds).fit, X, y), 0.5)
         search = GridSearchCV(SVC(), {"C": ours.Cs_, "gamma": ours.gammas_}, cv=folds)
         peer_seconds, theirs = timed(partial(search.fit, X, y), 0.5)
         scores = ours.cv_scores_.mean(axis=2).ravel()
@@ -179,6 +195,7 @@ def grid(source: Source) -> Iterator[Row]:
             "seconds": seconds,
             "GridSearchCV seconds": peer_seconds,
             "GridSearchCV / ours": peer_seconds / seconds,
+            "GridSearchCV / one thread": peer_seconds / serial_seconds,
             "best score": scores.max(),
             "GridSearchCV best score": theirs.best_score_,
             "largest difference": np.abs(scores - theirs.cv_results_["mean_test_score"]).max(),

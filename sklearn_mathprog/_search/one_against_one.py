@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from .._certificate import Certificate
 from .._programs.svm.dual import DualFit, TwoClasses
 from .._programs.svm.expansion import Expansion
 from .._programs.svm.gram import DOUBLE, Gram, LinearGram
@@ -19,6 +20,9 @@ from .._solvers.svm.small import are_small, solve_small
 from .._typing import Floats, Ints
 
 T = TypeVar("T")
+
+NOT_REACHED = Certificate("time_limit", np.inf, 0.0, 1.0, None, "SMO")
+"""Stands for the folds that the time did not allow."""
 
 # Smaller problems spend their time in Python, where threads only take turns.
 _LEAST_ROWS, _LEAST_ROWS_IN_ALL = 250, 2000
@@ -45,10 +49,13 @@ def solve_folds(
 ) -> list[list[list[DualFit]]]:
     """The fits by pair, fold and C. A fold is a row of `costs`, which are 0 where it holds out.
 
-    The coefficients of a fit cover all rows of its pair. When the time is up, a path is cut short.
+    The coefficients of a fit cover all rows of its pair. When the time is up, paths are short or
+    empty.
     """
 
     def alone(pair: TwoClasses, settings: Settings) -> list[list[DualFit]]:
+        if settings.budget.expired():
+            return [[] for _ in costs]
         folds = [replace(pair, cost=cost[pair.rows]) for cost in costs]
         if can_solve_together(gram, folds, settings):
             return solve_together(gram, folds, Cs, settings)

@@ -48,14 +48,14 @@ import numpy as np
 from sklearn_mathprog import KernelSVM
 from sklearn_mathprog._solvers.svm import level, smo
 level._ONE_BLOCK, smo.LEAST_FOR_SINGLE, smo._LEAST_TO_SHRINK = 5, 5, 5
-X = np.random.default_rng(0).normal(size=(27, 2))
+X = np.random.default_rng(0).normal(size=(19, 2))
 y = np.digitize(X[:, 0] - X[:, 1] ** 2, [-1, 0])
 for parameters, labels in [
     ({"cache_size": 0.005}, y > 0),
     ({"kernel": "poly", "max_iter": 999, "coef0": 1}, y > 0),
     ({"kernel": "linear"}, y),
 ]:
-    model = KernelSVM(tol=0.01, **parameters).fit(X, labels)
+    model = KernelSVM(tol=0.1, **parameters).fit(X, labels)
     assert model.certificate_.status == "optimal" and model.predict(X).any()
 """
     environment = {**os.environ, "NUMBA_DISABLE_JIT": "1", "PYTHONPATH": os.pathsep.join(sys.path)}

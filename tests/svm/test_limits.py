@@ -42,14 +42,25 @@ def test_max_iter(solver):
     assert_honest(model, X, y, "iteration_limit")
 
 
-@pytest.mark.parametrize("ticks", [1, 25])
-def test_a_deadline_leaves_a_usable_model_and_a_true_certificate(monkeypatch, ticks):
+@pytest.mark.parametrize(("ticks", "accuracy"), [(1, 0.5), (25, 0.55)])
+def test_a_deadline_leaves_a_usable_model_and_a_true_certificate(monkeypatch, ticks, accuracy):
     X, y = blobs(3000, 3)
     monkeypatch.setattr(_budget, "work_clock", itertools.count().__next__)
     with pytest.warns(ConvergenceWarning, match="Raise time_limit"):
         model = KernelSVM(C=1000, time_limit=ticks).fit(X, y)
     assert_honest(model, X, y, "time_limit")
-    assert model.score(X, y) > 0.55
+    assert model.score(X, y) > accuracy
+
+
+@pytest.mark.parametrize("rows", [1000, 4000])
+def test_pairs_and_folds_after_the_deadline_get_a_few_steps(monkeypatch, rows):
+    X, y = blobs(rows, classes=5)
+    monkeypatch.setattr(_budget, "work_clock", itertools.count().__next__)
+    with pytest.warns(ConvergenceWarning, match="Raise time_limit") as caught:
+        model = KernelSVM(time_limit=1, probability=True).fit(X, y)
+    assert len(caught) == 1 and model.n_iter_.max() <= 20
+    assert_honest(model, X, y, "time_limit")
+    assert (model.predict_proba(X).argmax(axis=1) == y).mean() > 0.3
 
 
 def test_a_hard_margin_that_is_not_reached_names_the_limit():

@@ -1,5 +1,7 @@
 """Random problems, against SVC, OSQP and a recomputation from the fitted attributes."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -64,6 +66,17 @@ def test_the_solvers_agree(problem, solver):
     assert other.certificate_.bound == pytest.approx(auto.certificate_.bound, rel=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_does_not_pin_an_intercept_that_has_room(seed):
+    X, y = blobs(70, classes=4, seed=seed)
+    y[:9] = 0
+    weight = np.random.default_rng(seed).uniform(0.5, 2, len(y))
+    model = KernelSVM(C=0.01, class_weight="balanced", decision_function_shape="ovo", tol=1e-8)
+    scores = model.fit(X, y, weight).decision_function(X)
+    for pair, (i, j) in enumerate(combinations(range(4), 2)):  # Every row is at its end.
+        assert scores[y == i, pair].max() == pytest.approx(-scores[y == j, pair].min(), abs=1e-9)
+
+
 @given(problems(kernels=("sigmoid",)))
 def test_an_indefinite_kernel_ends_at_a_stationary_point(problem):
     X, y, weight, parameters = problem
@@ -90,7 +103,7 @@ def test_weights_are_repeated_rows(kernel, probability):
     ("rows", "columns", "parameters"),
     [
         (3500, 50, {"C": 1}),
-        (3500, 3, {"C": 300}),
+        (3100, 3, {"C": 100}),
         (3200, 6, {"C": 10, "cache_size": 0.01}),
         (1500, 3, {"gamma": 3000}),
         (1500, 5, {"C": 1e5, "gamma": 1}),

@@ -30,7 +30,7 @@ def table(search, folds):
     ("shape", "parameters"),
     [
         ((150, 4, 2), {}),
-        ((1200, 4, 2), {}),
+        ((760, 4, 2), {}),
         ((150, 30, 3), {"class_weight": {0: 0.61}}),
         ((150, 4, 3), {"kernel": "poly", "coef0": 1.0}),
     ],

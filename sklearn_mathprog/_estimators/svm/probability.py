@@ -8,11 +8,12 @@ from ..._certificate import Certificate
 from ..._programs.svm.dual import TwoClasses
 from ..._programs.svm.gram import Gram
 from ..._programs.svm.pairs import class_pairs
-from ..._search.one_against_one import scores_of, solve_folds
+from ..._search.one_against_one import NOT_REACHED, scores_of, solve_folds
 from ..._solvers.svm.settings import Settings
 from ..._typing import Floats, Ints
 
 _FOLDS = 5
+_UNCALIBRATED = 1.0, 0.0
 _LEAST_PROBABILITY = 1e-7
 _MOST_COPIES = 2**20
 
@@ -31,8 +32,13 @@ def fit_sigmoids(
     for pair in pairs:
         cost[pair.rows] = pair.cost
     solved = solve_folds(gram, pairs, cost * (1 - held_out), [pairs[0].C], settings)
-    lines, certificates = [], []
+    lines: list[tuple[float, float]] = []
+    certificates = []
     for pair, paths in zip(pairs, solved, strict=True):
+        if settings.budget.expired():
+            certificates.append(NOT_REACHED)
+            lines += [_UNCALIBRATED] * (len(pairs) - len(lines))
+            break
         parts = []
         for shares, (fit,) in zip(held_out[:, pair.rows], paths, strict=True):
             certificates.append(fit.certificate)

@@ -16,7 +16,7 @@ from ..._programs.program import Program
 from ..._programs.svm.dual import DualFit
 from ..._programs.svm.gram import Gram
 from ..._programs.svm.pairs import pair_problems
-from ..._search.one_against_one import predictions, shared_with_rest, solve_folds
+from ..._search.one_against_one import NOT_REACHED, predictions, shared_with_rest, solve_folds
 from ..._solvers.svm.settings import Settings
 from ..._threads import Crew
 from ..._typing import Data, Floats, Ints
@@ -208,7 +208,7 @@ class _Search:
     def _is_late(self) -> bool:
         if not self.cut_short and self._settings.budget.expired():
             self.cut_short = True
-            self.certificates.append(Certificate("time_limit", np.inf, 0.0, 1.0, None, "SMO"))
+            self.certificates.append(NOT_REACHED)
         return self.cut_short
 
     def _batches(self) -> Iterator[list[_Fold]]:

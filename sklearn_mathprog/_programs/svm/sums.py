@@ -8,6 +8,8 @@ import numpy as np
 from ..._jit import jit_unmanaged
 from ..._typing import Floats, Ints
 
+_ROUNDING = 1e-12
+
 
 class Measures(NamedTuple):
     """Of coefficients a and their residuals r.
@@ -34,13 +36,22 @@ def measure(
     coef: Floats, residual: Floats, ends: Floats, rows: Ints, size: Floats, error: Floats
 ) -> tuple[float, float, float, float, float, float, float, float, float]:
     """The fields of `Measures`. Coefficient i lies between 0 and ``ends[i]``."""
-    top, bottom, free_sum, n_free = -np.inf, np.inf, 0.0, 0
+    top = room_from = -np.inf
+    bottom = room_to = np.inf
     squared_norm = alpha_sum = alpha_squares = terms = term_squares = worst_error = 0.0
+    free_sum = n_free = most = 0.0
     for i in range(len(coef)):
-        a, r, sign = coef[i], residual[i], math.copysign(1.0, ends[i])
-        rises, falls = (a < ends[i]) | (a < 0), (a > ends[i]) | (a > 0)
-        top = r if rises & (r > top) else top
-        bottom = r if falls & (r < bottom) else bottom
+        most = abs(coef[i]) if abs(coef[i]) > most else most
+    for i in range(len(coef)):
+        a, r, end = coef[i], residual[i], ends[i]
+        sign, size_of_end = math.copysign(1.0, end), abs(end)
+        top = r if ((a < end) | (a < 0)) & (r > top) else top
+        bottom = r if ((a > end) | (a > 0)) & (r < bottom) else bottom
+        # A row that misses an end by rounding must not pin the intercept.
+        near = _ROUNDING * (size_of_end if size_of_end < most else most)
+        rises, falls = (a + near < end) | (a < -near), (a - near > end) | (a > near)
+        room_from = r if rises & (r > room_from) else room_from
+        room_to = r if falls & (r < room_to) else room_to
         if a != 0:
             free_sum, n_free = free_sum + r * (rises & falls), n_free + (rises & falls)
             squared_norm += a * (sign - r)
@@ -48,7 +59,7 @@ def measure(
             term = a * sign * size[rows[i]]
             terms, term_squares = terms + term, term_squares + term * term
             worst_error = error[rows[i]] if error[rows[i]] > worst_error else worst_error
-    intercept = free_sum / n_free if n_free else (top + bottom) / 2
+    intercept = free_sum / n_free if n_free else (room_from + room_to) / 2
     loss, most_hinge = 0.0, -np.inf
     for i in range(len(coef)):
         hinge = (residual[i] - intercept) * math.copysign(1.0, ends[i])

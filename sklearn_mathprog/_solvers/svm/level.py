@@ -19,6 +19,9 @@ from .steps import Stepper
 LONGEST_MOVE = 5e7
 """The effort between two looks at the clock and at Ctrl-C."""
 
+LATE_STEPS = 16
+"""What a problem gets after the deadline: a rough model, for work in proportion to its rows."""
+
 _ONE_BLOCK = 800
 _MOST_KEPT, _MOST_NEW = 1024, 512
 _BLOCK_GAIN = 0.3  # A block is left at this share of the level's violation.
@@ -46,7 +49,7 @@ def allowed_steps(
 ) -> int:
     """How many steps to take on `count` rows before looking again. A late fit gets only a few."""
     steps = stepper.steps_within(min(dense_effort(count), effort))
-    steps = min(steps, count) if settings.budget.expired() else steps
+    steps = min(steps, LATE_STEPS) if settings.budget.expired() else steps
     return steps if settings.max_iter is None else min(steps, settings.max_iter - taken)
 
 

@@ -15,7 +15,7 @@ from ..._lanes import aligned_empty, padded
 from ..._programs.svm.dual import Box, DualFit, TwoClasses
 from ..._programs.svm.gram import DOUBLE, Gram, LinearGram, read_only
 from ..._programs.svm.tiles import copy_stored
-from .level import LONGEST_MOVE
+from .level import LATE_STEPS, LONGEST_MOVE
 from .routes import solve_path, with_plane
 from .settings import Settings
 from .smo import LEAST_FOR_SINGLE, Point
@@ -54,22 +54,23 @@ def solve_small(gram: Gram, problems: Sequence[TwoClasses], settings: Settings) 
         own = slice(last - count, last)
         if whole is not None:
             copy_stored(whole, problem.rows, problem.rows, K)
-        coef, most = coefs[own], 0 if settings.budget.expired() else _STEPS_PER_ROW * count
+        late = settings.budget.expired()
+        coef, most = coefs[own], LATE_STEPS if late else _STEPS_PER_ROW * count
         work = stepper.run(coef, signs[own], box.selected(own), 0.98 * tol, most)
         residual = problem.signs - K[:count, :count] @ coef
         indefinite = work.indefinite and not gram.semidefinite
-        if 0 < work.steps < most:
+        if work.steps and (late or work.steps < most):
             fit = problem.judged(
                 gram,
                 coef,
                 residual,
                 tol=tol,
-                stopped="inaccurate",
+                stopped="time_limit" if late else "inaccurate",
                 solver="SMO",
                 iterations=work.steps,
                 indefinite=indefinite,
             )
-            if is_finished(fit.certificate.status):
+            if late or is_finished(fit.certificate.status):
                 return fit if linear is None else with_plane(linear, problem, fit, settings)
         start = Point(coef, residual, np.zeros(count), indefinite)
         (fit,) = solve_path(gram, problem, [problem.C], settings, start)
