@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import optimize, sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, OrthogonalMatchingPursuit
 from sklearn.preprocessing import scale
@@ -49,6 +49,33 @@ def test_wide_problems_are_proved(n_rows, n_columns, alpha):
     model = BestSubsetRegressor(k=5, alpha=alpha, time_limit=60).fit(X, y)
     assert model.certificate_.status == "optimal"
     assert model.get_support(indices=True).tolist() == true.tolist()
+
+
+@pytest.mark.parametrize("k", [8, "bic"])
+def test_a_forced_column_that_its_sign_holds_at_zero_does_not_stall_the_proof(k):
+    X, y, _ = sparse_signal(300, 30, 6)
+    y -= 4 * X[:, 0]
+    model = BestSubsetRegressor(k=k, include=[0], bounds={0: (0, None)}).fit(X, y)
+    without = BestSubsetRegressor(k=model.k_ - 1).fit(X[:, 1:], y)
+    assert model.certificate_.status == "optimal"
+    assert model.coef_ == pytest.approx([0, *without.coef_])
+
+
+def test_a_rank_below_k_is_proved_on_wide_data():
+    rng = np.random.default_rng(0)
+    factors, y = rng.normal(size=(50, 6)), rng.normal(size=50)
+    X = factors @ rng.normal(size=(6, 200))
+    model = BestSubsetRegressor(k=10).fit(X, y)
+    assert (model.certificate_.status, model.k_) == ("optimal", 6)
+    assert model.score(X, y) == pytest.approx(LinearRegression().fit(factors, y).score(factors, y))
+
+
+def test_a_sparse_non_negative_optimum_is_proved_on_wide_data():
+    rng = np.random.default_rng(0)
+    X, y = rng.random((40, 100)), 1 + rng.normal(size=40)
+    model = BestSubsetRegressor(k=20, bounds=(0, None), fit_intercept=False).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    assert model.certificate_.objective == pytest.approx(optimize.nnls(X, y)[1] ** 2)
 
 
 def test_pairs_of_many_columns():

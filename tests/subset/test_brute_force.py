@@ -108,6 +108,19 @@ def test_a_given_size(name, seed):
     assert_proved(case, model.certificate_, min(case.values(k).values()))
 
 
+@pytest.mark.parametrize("name", ["tree", "short slices"])
+@given(seeds)
+def test_forced_columns_whose_signs_bind(name, seed):
+    case = random_case(seed)
+    case.include = [0, 1][: 1 + seed % 2]
+    case.sign[case.include] = -np.sign(case.least_squares(case.include)[1])
+    k = len(case.forced) + 3
+    with route(name):
+        model = BestSubsetRegressor(k=k, **case.options).fit(case.X, case.y, case.weight)
+    assert_feasible(case, model, k)
+    assert_proved(case, model.certificate_, min(case.values(k).values()))
+
+
 @pytest.mark.parametrize("name", ["default", "tree", "short slices"])
 @given(seeds)
 def test_a_criterion(name, seed):

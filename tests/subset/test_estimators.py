@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import optimize, sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LinearRegression, Ridge
@@ -41,6 +41,33 @@ def test_all_columns_give_ridge():
     model = BestSubsetRegressor(k=99, alpha=50.0).fit(X, y, weight)
     assert model.coef_ == pytest.approx(Ridge(alpha=50.0).fit(X, y, weight).coef_)
     assert model.k_ == 10
+
+
+@pytest.mark.parametrize(("alpha", "spread"), [(1.0, 0), (1e-3, 0), (1e3, 3)])
+def test_all_of_very_many_columns_give_ridge(alpha, spread):
+    columns, target, _ = sparse_signal(20, 20_000, 3)
+    columns *= np.logspace(-spread, spread, 20_000)
+    model = BestSubsetRegressor(k=10**6, alpha=alpha).fit(columns, target)
+    peer = Ridge(alpha=alpha, solver="svd").fit(columns, target)
+    assert model.coef_ == pytest.approx(peer.coef_, rel=1e-5, abs=1e-14)
+    assert model.certificate_.status == "optimal"
+
+
+@pytest.mark.parametrize(("shape", "alpha"), [((20, 300), 0.5), ((200, 120), 0.0)])
+def test_all_of_many_signed_columns_give_nnls(shape, alpha):
+    columns, target, _ = sparse_signal(*shape, 3)
+    model = BestSubsetRegressor(k=999, alpha=alpha, bounds=(0, None), fit_intercept=False)
+    stacked = np.vstack([columns, np.sqrt(alpha) * np.eye(shape[1])])
+    expected = optimize.nnls(stacked, np.pad(target, (0, shape[1])))[0]
+    assert model.fit(columns, target).coef_ == pytest.approx(expected, abs=1e-8)
+    assert (model.support_ == (expected > 0)).all()
+
+
+def test_too_large_a_group_is_refused():
+    columns, target, _ = sparse_signal(5, 30_000, 3)
+    model = BestSubsetRegressor(k=1, alpha=1.0, feature_groups=np.arange(30_000) % 2)
+    with pytest.raises(ValueError, match=r"15,000 columns.*GiB.*feature_groups"):
+        model.fit(columns, target)
 
 
 def test_non_negative_coefficients_give_nnls():

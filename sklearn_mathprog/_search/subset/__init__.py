@@ -5,5 +5,6 @@
 subtrees that `tableau` sets up. `perspective` turns a `diagonal` into a stronger and dearer bound.
 `local` finds incumbents, and `ledger` keeps them. All work on a `design`, which `folds` derives for
 cross-validation, and `fits` has the last word on the value of a subset. A few columns need
-no tree: `enumeration` bounds all their subsets at once.
+no tree: `enumeration` bounds all their subsets at once. Nor does `ridge`, where every column of
+wide data may enter.
 """

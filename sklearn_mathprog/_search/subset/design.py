@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from ..._budget import Budget
+from ..._limits import check_memory
 from ..._programs.subset import SubsetProblem
 from ..._typing import Floats, Ints, Mask, Matrix
 
@@ -102,7 +103,13 @@ class Design:
 
     def system(self, columns: Ints) -> tuple[Floats, Floats]:
         """These columns and the target, with the ridge as further rows."""
-        vectors, ridge = self.dense(columns), self.ridge[columns]
+        ridge = self.ridge[columns]
+        check_memory(
+            f"Least squares on {len(columns):,} columns at once",
+            32.0 * len(columns) * min(len(columns), self.n_rows + len(columns) * int(ridge.any())),
+            "Lower k, force fewer features with include, or make feature_groups smaller.",
+        )
+        vectors = self.dense(columns)
         if not ridge.any():
             return vectors, self.target
         padded = np.concatenate([self.target, np.zeros(len(columns))])

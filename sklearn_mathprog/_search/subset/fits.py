@@ -5,11 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._typing import Floats, Ints
+from ..._budget import Budget
+from ..._typing import Floats, Ints, Mask
 from .design import MAX_GRAM, Design
 
 Subset = tuple[int, ...]
 """Groups in rising order, without the forced ones."""
+
+# A product of a column and a residual that is smaller than this may be 0 but for rounding.
+_NO_PULL = 1e-9
+_BLOCK_CELLS = 2**20
 
 
 @dataclass(frozen=True)
@@ -87,21 +92,63 @@ def fit_subset(design: Design, subset: Subset) -> Fit:
             active[wrong[steps.argmin()]] = False
             coef *= active & (sign * coef >= 0)
 
-    active = np.ones(len(columns), dtype=bool)
-    while (wrong := sign * spread(fit) < 0).any():
-        active &= ~wrong
-        fit = fit_on(np.flatnonzero(active))
+    def pruned(active: Mask, fit: Fit) -> Fit:
+        """Drop all columns of wrong sign at once, until there is none."""
+        while (wrong := sign * spread(fit) < 0).any():
+            active &= ~wrong
+            fit = fit_on(np.flatnonzero(active))
+        return fit
+
+    fit = pruned(np.ones(len(columns), dtype=bool), fit)
     while True:
         coef, basis = spread(fit), fit.span.basis
         outside = vectors - basis @ (basis.T @ vectors)
         distance = np.linalg.norm(outside, axis=0)
         pull = sign * (fit.residual @ outside) * (distance > noise) / np.maximum(distance, noise)
+        if np.count_nonzero(pull > 0) > 1:  # All at once saves most steps, where it works.
+            active = (sign == 0) | (coef != 0) | (pull > 0)
+            if (trial := pruned(active, fit_on(np.flatnonzero(active)))).value < fit.value:
+                fit = trial
+                continue
         for entering in np.argsort(-pull)[: np.count_nonzero(pull > 0)]:
             if (trial := descend(coef, entering)).value < fit.value:
                 fit = trial
                 break
         else:
             return fit
+
+
+def sign_multipliers(design: Design, subset: Subset) -> Floats:
+    """Lagrange's multiplier, times the sign, of each column that the subset's fit holds at 0."""
+    multipliers = np.zeros(design.n_columns)
+    columns = design.columns_of(design.forced + subset)
+    if design.sign[columns].any():
+        pull = fit_subset(design, subset).residual[: design.n_rows] @ design.dense(columns)
+        multipliers[columns] = -pull * (design.sign[columns] * pull < -_NO_PULL)
+    return multipliers
+
+
+def is_unbeatable(design: Design, fit: Fit, budget: Budget) -> bool:
+    """Whether each other column lies in the fit's span, or would enter with the wrong sign.
+
+    Then the fit is the optimum on all columns, and bounds every subset.
+    """
+    pull = design.correlate(fit.residual[: design.n_rows])
+    open_ = design.usable & (design.sign * pull >= -_NO_PULL)
+    open_[fit.columns] = False
+    if (np.abs(pull[open_]) > _NO_PULL).any() or design.ridge.any():
+        return not open_.any()
+    others, step = np.flatnonzero(open_), _BLOCK_CELLS // design.n_rows + 1
+    for start in range(0, len(others), step):
+        vectors = design.dense(block := others[start : start + step])
+        coordinates = fit.span.basis.T @ vectors
+        distance = np.linalg.norm(vectors - fit.span.basis @ coordinates, axis=0)
+        # An ill-conditioned basis would pass on so much noise that it hid real distances.
+        shares = np.minimum(np.abs(fit.span.solve(coordinates)), 1.0)
+        noise = design.noise[block] + design.noise[fit.columns] @ shares
+        if (distance > noise).any() or (start and budget.expired()):
+            return False
+    return True
 
 
 def coefficients(design: Design, subset: Subset) -> Floats:

@@ -18,6 +18,8 @@ _GROUP_TRIES = 4
 _DETOUR = 0.05
 # Far from a large size, one of so many open places is filled at each step.
 _STRIDE = 16
+# With more columns, a fit is too slow to start on ties once time is up.
+_MANY = 128
 
 
 class Moves:
@@ -173,10 +175,12 @@ def break_ties(design: Design, subset: Subset, budget: Budget) -> Subset:
     """Drop each group that adds nothing, and swap groups for earlier ones that do as well."""
     fit = fit_subset(design, subset)
     limit = fit.value + GAP_FLOOR / 4
-    near = limit + 1e-9  # The formulas round more than a fit does.
-    while subset:
+    near = limit + 1e-9  # The formula for a swap rounds more than a fit does.
+    subset = tuple(sorted(set(subset) & set(design.group[fit.columns].tolist())))
+    while subset and not (len(fit.columns) > _MANY and budget.expired()):
         dropped, swapped = Moves(design, subset, fit).swaps()
-        options = [_without(subset, subset[i]) for i in np.flatnonzero(dropped <= near)[::-1]]
+        idle = np.flatnonzero(dropped <= limit + GAP_FLOOR)[::-1]
+        options = [_without(subset, subset[i]) for i in idle]
         for i in reversed(range(len(subset))):
             earlier = np.flatnonzero(swapped[i, : subset[i]] <= near)[:_GROUP_TRIES].tolist()
             options += [_with(_without(subset, subset[i]), group) for group in earlier]
@@ -184,6 +188,8 @@ def break_ties(design: Design, subset: Subset, budget: Budget) -> Subset:
             if (trial := fit_subset(design, option)).value <= limit:
                 subset, fit = option, trial
                 break
+            if budget.expired():
+                return subset
         else:
             break
         if budget.expired():

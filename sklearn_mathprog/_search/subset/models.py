@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._budget import Budget
-from ..._certificate import Certificate, certify
+from ..._certificate import Certificate, Status, certify
 from ..._programs.subset import SubsetProblem
 from ..._typing import Floats, Mask
 from .design import Design
 from .fits import Subset, coefficients
 from .ledger import Criterion, Ledger
 from .local import LocalSearch, break_ties
+from .ridge import fit_all, is_wide_ridge
 from .sizes import settle
 
 
@@ -41,7 +42,12 @@ class SubsetSolver:
 
     def best(self, k: int) -> SubsetModel:
         """The best subset of at most k groups."""
-        return self._winner(self._settled(k, k))
+        if k < self.problem.n_groups or not is_wide_ridge(self.design):
+            return self._winner(self._settled(k, k))
+        coef, bound = fit_all(self.design, self._budget)
+        subset = sorted(set(self.design.group[coef != 0].tolist()) - set(self.design.forced))
+        otherwise: Status = "time_limit" if self._budget.expired() else "inaccurate"
+        return self._certified(tuple(subset), coef, bound, otherwise)
 
     def best_by_criterion(self, max_k: int, price: float) -> SubsetModel:
         """Of the best subsets up to `max_k`, that of least ``n log(objective) + price * d``."""
@@ -98,18 +104,26 @@ class SubsetSolver:
         return model
 
     def _model(self, ledger: Ledger, size: int, subset: Subset) -> SubsetModel:
+        value = next((value for value, known in ledger.pools[size] if known == subset), np.inf)
+        bound = min(ledger.bounds[size], ledger.last_value(size), value)
+        otherwise: Status = "time_limit" if ledger.is_unsettled(size) else "inaccurate"
+        return self._certified(subset, coefficients(self.design, subset), bound, otherwise)
+
+    def _certified(
+        self, subset: Subset, coef: Floats, bound: float, otherwise: Status
+    ) -> SubsetModel:
+        """`coef` and `bound` are in the design's units."""
         problem = self.problem
-        coef = coefficients(self.design, subset) * (problem.target_norm / self.design.length)
+        coef = coef * (problem.target_norm / self.design.length)
         intercept = problem.intercept(coef)
         rss = problem.rss(coef, intercept)
-        value = next((value for value, known in ledger.pools[size] if known == subset), np.inf)
         certificate = certify(
             objective=rss + problem.penalty(coef),
-            bound=problem.baseline * min(ledger.bounds[size], ledger.last_value(size), value),
+            bound=problem.baseline * bound,
             baseline=problem.baseline,
             solver="branch-and-bound",
             tol=self._tol,
-            otherwise="time_limit" if ledger.is_unsettled(size) else "inaccurate",
+            otherwise=otherwise,
         )
         count = len(subset) + len(problem.forced)
         return SubsetModel(count, problem.support(subset), coef, intercept, rss, certificate)

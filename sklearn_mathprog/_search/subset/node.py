@@ -55,6 +55,7 @@ class Round:
     bounding: Bounding
     cutoffs: Floats
     incumbent: float
+    multipliers: Floats
     only_best: bool
     max_work: int
     budget: Budget
@@ -132,8 +133,8 @@ class Visit:
 
     def _search(self, relaxed_bound: float | None = None) -> None:
         """Give the node to the kernel, unless its rounding would hide what we look for."""
-        design, max_work = self._design, self._shared.max_work
-        tableau = Tableau(design, self._node.states, self._shared.bounding.floor)
+        design, shared, max_work = self._design, self._shared, self._shared.max_work
+        tableau = Tableau(design, self._node.states, shared.bounding.floor, shared.multipliers)
         self._outcome.work += self._width**2 * design.n_rows / 4
         self._outcome.subsets = [(max(tableau.value, self._node.bound), self._subset)]
         self._node = replace(self._node, bound=max(self._node.bound, tableau.bound))
@@ -146,7 +147,7 @@ class Visit:
             else:
                 self._node = replace(self._node, point=None)
         rounding = _ROUNDING_SHARE * self._shared.incumbent
-        affordable = rounding / (ROUNDING * max(tableau.value, EPS**2))
+        affordable = rounding / (ROUNDING * max(tableau.scale, EPS**2))
         if tableau.trace <= affordable:
             wanted = max(_UNFORESEEN_TRACE, 100 * tableau.trace) if tableau.singular else 0.0
             self._run(tableau, min(affordable, max(wanted, 4 * tableau.trace)), max_work)

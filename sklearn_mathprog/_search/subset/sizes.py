@@ -3,10 +3,12 @@
 import itertools
 import math
 
+import numpy as np
+
 from ..._budget import Budget
 from .checks import FREE
 from .enumeration import is_small, settle_small
-from .fits import fit_subset
+from .fits import fit_subset, is_unbeatable
 from .ledger import Ledger
 from .local import LocalSearch
 from .node import Bounding, Node
@@ -53,6 +55,7 @@ class _Search:
         if design.n_columns > _NARROW:
             self._local.select_forward(rough=True)  # The quickest way to a subset of full size.
         self._local.select_forward()
+        self._bound_by_all_columns()
         if (sizes := ledger.unsettled()) and design.n_columns <= _NARROW:
             tree = Tree(
                 ledger, sizes, Node(self._states, 0.0, None), Bounding(design.ridge), self._budget
@@ -62,6 +65,15 @@ class _Search:
                 tree.advance()
         for size in ledger.unsettled():
             self._local.polish(size)
+        self._bound_by_all_columns()
+
+    def _bound_by_all_columns(self) -> None:
+        """With a low rank, or with signs, a few columns may do as well as all of them."""
+        ledger = self._ledger
+        if ledger.unsettled() and not self._budget.expired():
+            fit = fit_subset(self._design, ledger.best(ledger.sizes[-1])[1])
+            if is_unbeatable(self._design, fit, self._budget):
+                ledger.bounds[:] = np.maximum(ledger.bounds, fit.value)
 
     def close_each_size(self) -> None:
         """Give each size a tree of its own, so that a time limit leaves some sizes proved."""

@@ -16,6 +16,8 @@ from .sweeps import MARK, new_stack
 ROUNDING = 16 * EPS
 
 _MAX_LEVELS = 512
+# A column nearer than this to the span of the others would need too long a shift of the target.
+_LEAST_DISTANCE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -33,23 +35,34 @@ class Tableau:
     `value` belongs to the groups taken, and `bound` to all that remain. Both ignore signs. `trace`
     is that of the inverse Gram matrix of a basis of the free columns, and inf if they have so many
     dependencies that it would bound nothing. ``diag(floor)`` lies under the design's Gram matrix.
+
+    The signs of the columns taken are priced by `multipliers`: ``-2 multipliers @ w`` is added to
+    the objective, which lowers it wherever they are right. Rounding is in proportion to `scale`.
     """
 
-    def __init__(self, design: Design, states: Ints, floor: Floats) -> None:
+    def __init__(self, design: Design, states: Ints, floor: Floats, multipliers: Floats) -> None:
         self._design, self._states = design, states
         self._groups = np.flatnonzero(states == FREE)
         self._taken = design.columns_of(design.forced + tuple(np.flatnonzero(states == TAKEN)))
         self._columns = design.columns_of(self._groups.tolist())
-        self._project()
+        self._project(multipliers)
         self._floor = floor[self._columns] * self._factor**2
-        self.value = float(self._target @ self._target)
+        square = float(self._target @ self._target)
+        self.value, self.scale = square + self._offset, square + abs(self._offset)
         self.bound, self.trace, self.singular = 0.0, np.inf, True
         if 2 * len(self._columns) <= 3 * len(self._target):
             self._invert()
 
-    def _project(self) -> None:
+    def _project(self, multipliers: Floats) -> None:
         design, count = self._design, len(self._taken)
-        vectors, target = design.system(np.concatenate([self._taken, self._columns]))
+        columns = np.concatenate([self._taken, self._columns])
+        vectors, target = design.system(columns)
+        prices = multipliers[columns] * (np.arange(len(columns)) < count)
+        shift = _with_products(vectors, design.noise[columns], prices)
+        length = float(np.linalg.norm(shift))
+        self._priced = length > 0
+        self._offset = -float(shift @ (2 * target + shift)) - ROUNDING * length * (1 + length)
+        target = target + shift
         span = Span.of(vectors[:, :count], design.noise[self._taken])
         rest = np.column_stack([vectors[:, count:], target])
         coordinates = span.basis.T @ rest
@@ -70,7 +83,7 @@ class Tableau:
         self._coordinates = self._target @ span.basis
         residual = self._target - span.basis @ self._coordinates
         self._inverse = span.inverse()
-        self.bound = float(residual @ residual)
+        self.bound = float(residual @ residual) + self._offset
         self.trace = max(float((self._inverse**2).sum()), 1.0)
         self.singular = len(span.kept) < len(self._columns)
 
@@ -85,7 +98,8 @@ class Tableau:
         """Run the kernel. ``cutoffs[t]`` is for t more groups, and `bound` is known to hold."""
         design, width = self._design, len(self._columns)
         bounded = self.trace <= max_trace
-        margin = ROUNDING * max_trace * self.value
+        margin = ROUNDING * max_trace * self.scale
+        only_best &= not self._priced  # A priced value is a bound, which no subset need attain.
         signed, singular = (
             bounded and bool(design.sign[self._columns].any()),
             self.singular or not bounded,
@@ -168,3 +182,19 @@ class Tableau:
             matrix[np.ix_(basic, dependent)] = shares
             matrix[np.ix_(dependent, basic)] = shares.T
         return matrix, cross
+
+
+def _with_products(vectors: Floats, noise: Floats, products: Floats) -> Floats:
+    """A u with ``u @ vectors == products``, or zeros unless a short one is easy to find.
+
+    Then ``|t - Aw|^2 - 2 products @ w`` is ``|t + u - Aw|^2 - u @ (2 t + u)``.
+    """
+    priced = products != 0
+    if priced.any() and len(products) <= len(vectors):
+        basis = Span.of(vectors[:, ~priced], noise[~priced]).basis
+        rest = vectors[:, priced] - basis @ (basis.T @ vectors[:, priced])
+        rest -= basis @ (basis.T @ rest)
+        span = Span.of(rest, np.full(rest.shape[1], _LEAST_DISTANCE))
+        if len(span.kept) == rest.shape[1]:
+            return span.basis @ (products[priced][span.kept] @ span.inverse())
+    return np.zeros(len(vectors))

@@ -11,6 +11,7 @@ from ..._threads import parallel_map
 from ..._typing import Ints
 from .checks import FREE, LEFT_OUT
 from .design import Design
+from .fits import sign_multipliers
 from .ledger import Ledger
 from .node import Bounding, Node, Outcome, Round, Visit
 
@@ -84,6 +85,7 @@ class Tree:
             bounding=self._bounding,
             cutoffs=self._cutoffs,
             incumbent=self._ledger.last_value(max(self._sizes)),
+            multipliers=sign_multipliers(self._design, self._ledger.best(max(self._sizes))[1]),
             only_best=self._ledger.n_best == 1,
             max_work=self._slice,
             budget=self._budget,
