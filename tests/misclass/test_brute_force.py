@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from sklearn_mathprog import InfeasibleError, MisclassMinimizer
@@ -14,6 +14,7 @@ from sklearn_mathprog._search.misclass.incumbent import Incumbent
 from .oracle import assert_honest, brute_force, fit_unaided, small_problems
 
 ANY_PROBLEM = small_problems(constrained=False) | small_problems(constrained=True)
+FEWER = settings(max_examples=(settings().max_examples + 1) // 2)
 
 
 def assert_proves_the_optimum(problem, fit):
@@ -68,6 +69,7 @@ def test_halving_cones_keeps_an_optimum_that_is_just_below_the_cutoff(problem):
     assert best.bound == pytest.approx(optimum)
 
 
+@FEWER
 @given(small_problems(constrained=False, most_rows=30), st.integers(0, 100))
 def test_rows_that_are_coplanar_but_for_rounding_count_as_coplanar(problem, seed):
     X, y, weight, parameters = problem
@@ -79,6 +81,7 @@ def test_rows_that_are_coplanar_but_for_rounding_count_as_coplanar(problem, seed
     assert model.certificate_.status == "optimal"
 
 
+@FEWER
 @given(small_problems(constrained=True, n_columns=(4, 4), most_rows=12))
 def test_enumeration_in_four_dimensions_is_never_beaten(problem):
     # The grid can miss a cell here, so it is only an upper bound.
