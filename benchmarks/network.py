@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import hinge_loss
-from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold, cross_validate
+from sklearn.model_selection import StratifiedKFold, cross_validate
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -35,9 +35,7 @@ OTHERS = (
     "german_credit_numeric",
     "haberman",
     "house_votes_84",
-    "spambase",
     "statlog_heart",
-    "wine_quality_red",
 )
 METHODS = ("anneal", "tree", "bilinear", "exact")
 
@@ -89,15 +87,15 @@ def datasets(source: Source, names: Iterable[str], otherwise: Iterable[str]) -> 
     return source.named(source.chosen or names, otherwise)
 
 
-def tenfold(sets: list[Dataset], models: dict[str, Any], shuffles: int = 1) -> Iterator[Row]:
+def tenfold(sets: list[Dataset], models: dict[str, Any]) -> Iterator[Row]:
     """Test accuracy in percent, and the seconds of ten fits, on the same folds."""
-    folds, table = RepeatedStratifiedKFold(n_splits=10, n_repeats=shuffles, random_state=0), []
+    folds, table = StratifiedKFold(10, shuffle=True, random_state=0), []
     for name, X, y in sets:
         row = {}
         for label, model in models.items():
             result = cross_validate(model, X, y, cv=folds, error_score="raise")
             row[label] = 100 * result["test_score"].mean()
-            row[f"{label} s"] = result["fit_time"].sum() / shuffles
+            row[f"{label} s"] = result["fit_time"].sum()
         table.append(row)
         yield {"data": name, **row}
     yield {"data": "mean", **{key: np.mean([row[key] for row in table]) for key in table[0]}}
@@ -130,12 +128,6 @@ def classes(source: Source) -> Iterator[Row]:
     return tenfold(datasets(source, MORE_CLASSES, ("wine", "iris")), rivals())
 
 
-def shuffles(source: Source) -> Iterator[Row]:
-    """The smallest sets over five shuffles, since one moves their accuracy by a point or two."""
-    names = ("ionosphere", "sonar", "bupa_liver", "glass")
-    return tenfold(datasets(source, names, ("wine",)), rivals(), shuffles=5)
-
-
 def others(source: Source) -> Iterator[Row]:
     """Further sets, to confirm the defaults."""
     return tenfold(datasets(source, OTHERS, BUNDLED_CLASSIFICATION), rivals())
@@ -145,7 +137,7 @@ def methods(source: Source) -> Iterator[Row]:
     """The four methods with three units. No proof ends on such data, so it gets a short time."""
     models = {method: LTUNetwork(n_hidden=3, method=method, time_limit=1.0) for method in METHODS}
     folds = StratifiedKFold(10, shuffle=True, random_state=0)
-    for name, X, y in datasets(source, ("bupa_liver", "ionosphere", "glass"), ("wine",)):
+    for name, X, y in datasets(source, ("bupa_liver", "ionosphere"), ("wine",)):
         for method, model in models.items():
             result = cross_validate(model, X, y, cv=folds, return_estimator=True)
             certificates = [fit.certificate_ for fit in result["estimator"]]
@@ -160,7 +152,7 @@ def methods(source: Source) -> Iterator[Row]:
 
 
 def puzzles(source: Source) -> Iterator[Row]:
-    """Problems that a network of the given size gets all right. Each has five seeds."""
+    """Problems that a network of the given size gets all right. Each has five seeds of 2 s."""
     compile_kernels()
     problems = [
         (2, [parity(2)] * 5),
@@ -170,7 +162,7 @@ def puzzles(source: Source) -> Iterator[Row]:
     for (n_hidden, sets), method in itertools.product(problems, METHODS):
         errors, proofs, times = [], 0, []
         for seed, (_, X, y) in enumerate(sets):
-            model = LTUNetwork(n_hidden=n_hidden, method=method, random_state=seed)
+            model = LTUNetwork(n_hidden=n_hidden, method=method, random_state=seed, time_limit=2.0)
             times.append(timed(partial(model.fit, X, y), 0.0)[0])
             errors.append(int(np.sum(model.predict(X) != y)))
             proofs += model.certificate_.status == "optimal"
@@ -189,14 +181,15 @@ def large(source: Source) -> Iterator[Row]:
     compile_kernels()
     for make in planted, curved:
         _, X, y = make(120_000, 50)
-        for label, model in rivals().items():
+        for label in "LTUNetwork", "LP plane":
+            model = rivals()[label]
             seconds, _ = timed(partial(model.fit, X[:100_000], y[:100_000]), 0.0)
             yield {
                 "data": make.__name__,
                 "model": label,
                 "test accuracy": 100 * model.score(X[100_000:], y[100_000:]),
                 "seconds": seconds,
-                "status": model.certificate_.status if hasattr(model, "certificate_") else "",
+                "status": model.certificate_.status,
             }
 
 
@@ -219,5 +212,5 @@ def growth(source: Source) -> Iterator[Row]:
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", category=ConvergenceWarning)  # The tables give the status.
     warnings.filterwarnings("ignore", message=".*(optimum is constant|least populated class)")
-    tables = [overview, accuracy, classes, shuffles, others, methods, puzzles, large, growth]
+    tables = [overview, accuracy, classes, others, methods, puzzles, large, growth]
     main(__doc__, {table.__name__: table for table in tables})

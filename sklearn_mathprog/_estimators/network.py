@@ -55,9 +55,9 @@ class LTUNetwork(
         The most hidden units. With ``method="tree"``, None grows until the classes are separated.
     method : {"anneal", "tree", "bilinear", "exact"}, default="anneal"
         ``"anneal"`` trains sigmoid units and steepens them to steps; it predicts best. ``"tree"``
-        makes a unit of each split of a tree of robust LPs. ``"bilinear"`` improves the tree's
-        planes by Frank-Wolfe steps on a parametric bilinear program. ``"exact"`` solves a MILP,
-        and proves optima on some dozens of rows. All four end with an LP for the output.
+        makes a unit of each split of a tree of robust LPs. ``"bilinear"`` seeks the least
+        training loss, by Frank-Wolfe steps from a closely fitted network. ``"exact"`` solves a
+        MILP, and proves optima on some dozens of rows. All four end with an LP for the output.
     alpha : float, default=0.0
         The penalty on the output weights. A unit must lower the loss by about ``2 * alpha`` to
         stay, so 0.01 leaves few rules.
@@ -69,7 +69,7 @@ class LTUNetwork(
         For ``"exact"`` and `formulate`: the least size of a unit's input at a training row, with
         weights up to 1 on standardised features.
     n_init : int or "auto", default="auto"
-        The starts of the sigmoid stage. ``"auto"`` takes from 8 on small data down to 1 on large.
+        The starts of the sigmoid stage. ``"auto"`` takes from 5 on small data down to 1 on large.
     max_iter : int, default=50
         The L-BFGS steps in each sigmoid stage, or the most levels that ``"bilinear"`` tries.
     time_limit : float or None, default=10.0

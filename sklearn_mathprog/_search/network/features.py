@@ -81,7 +81,7 @@ class _DenseRows:
 
     def sums(self, factors: Floats) -> Floats:
         """The sum of the rows under each unit's factors: the transpose of `inputs`."""
-        return factors @ self._columns.T
+        return (self._columns @ factors.T).T  # BLAS is faster with the larger matrix first.
 
 
 class _SparseRows:
