@@ -59,15 +59,8 @@ class HighsSession:
     def __exit__(self, *_: object) -> None:
         self._worker.shutdown(wait=self._running is None or self._running.done())
 
-    def set_costs(self, variables: Ints, costs: Floats | float) -> None:
-        checked(self._highs.changeColsCost(*_changes(variables, costs)), "change costs")
-
     def set_bounds(self, variables: Ints, lower: Floats | float, upper: Floats | float) -> None:
         checked(self._highs.changeColsBounds(*_changes(variables, lower, upper)), "change bounds")
-
-    def set_row_bounds(self, rows: Ints, lower: Floats | float, upper: Floats | float) -> None:
-        for row, low, high in zip(*_changes(rows, lower, upper)[1:], strict=True):
-            checked(self._highs.changeRowBounds(row, low, high), "change a row's bounds")
 
     def solve(self, start: Floats | None = None) -> Solution:
         """Solve within the budget. `start` is a feasible point of a MILP."""

@@ -108,7 +108,7 @@ def check_case(case):
         cost *= (totals.mean() / totals)[y]
     oracle = getattr(oracles, type(model).__name__)
     rival = oracle.rival(model, X, y, cost)
-    floor = 1e-10 * max(np.mean(y**2) * weight.sum(), 1)
+    floor = 1e-10 * max(np.mean(y**2), 1) * weight.sum()
 
     def same(value, rel):
         return pytest.approx(value, rel=rel, abs=floor)

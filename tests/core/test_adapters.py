@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.optimize import linprog, nnls
+from scipy.optimize import nnls
 
 from sklearn_mathprog._budget import Budget
 from sklearn_mathprog._programs.builder import ProgramBuilder, numbered
@@ -48,10 +48,8 @@ def test_milp_gives_its_bound_silently(capfd):
 def test_session_solves_again_after_changes():
     with HighsSession(covering(), Budget(60)) as session:
         session.solve()
-        session.set_costs(np.array([0]), 4.0)
-        session.set_row_bounds(np.array([0]), 2.0, np.inf)
-        expected = linprog([4, 3], A_ub=[[-1, -1]], b_ub=[-2], bounds=[(0, 1), (0, 9)]).x
-        assert session.solve().x == pytest.approx(expected)
+        session.set_bounds(np.array([0]), 0.0, 0.25)
+        assert session.solve().x == pytest.approx([0.25, 1.25])
         session.set_bounds(np.array([1]), 0.0, 0.5)
         assert session.solve().status == "infeasible"
 
