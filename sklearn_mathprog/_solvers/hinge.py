@@ -101,10 +101,18 @@ def fit_hinge(
     """`solve_hinge` for a model that is stated already."""
     prior = model.prior
     weight = model.share if spread_weight is None else spread_weight
-    frame = Frame.of(model.X, weight, model.fit_intercept, max(prior.l1, np.sqrt(prior.ridge)))
+    frame = _frame(model, weight)
     plane, dual, outcome, name = _least_hinge(model, frame, limits, solver)
     iterations, status = outcome.iterations, outcome.status
     objective = model.objective(*plane)
+    missed = relative_gap(objective, outcome.bound, model.baseline) > limits.tol
+    far_out = np.abs(outcome.theta).max() > 100
+    if missed and far_out and not (prior.is_penalised or outcome.was_cut_short):
+        # Where the optima are unbounded, the path can end so far out that decoding cancels.
+        near, _, again, _ = _least_hinge(model, frame, limits.quiet(), solver, 1e-8 * objective)
+        iterations += again.iterations
+        if (value := model.objective(*near)) < objective:
+            plane, objective = near, value
     if not prior.is_penalised and min(outcome.objective, objective) <= GAP_FLOOR * model.baseline:
         if widest:
             wide = _widest(model, frame, plane, frame.spread, limits)
@@ -145,7 +153,7 @@ def separate(
     prior = Prior.of(X.shape[1], lower=lower, upper=upper)
     share = np.full(len(y), 1 / len(y))
     model = HingeModel(X, np.asarray(y, dtype=np.intp), share, n_classes, prior, fit_intercept)
-    frame, limits = Frame.of(X, share, fit_intercept), Limits(budget.quiet(), tol, max_iter)
+    frame, limits = _frame(model, share), Limits(budget.quiet(), tol, max_iter)
     plane, dual, outcome, _ = _least_hinge(model, frame, limits, "auto")
     if model.margins(*plane).min() > (0.5 if prior.is_cone else 1 - 1e-9):
         wide = _widest(model, frame, plane, np.ones(X.shape[1]) if scale is None else scale, limits)
@@ -157,14 +165,22 @@ def separate(
     return Separation(None, None, *plane, dual, np.inf, 0.0, status, outcome.iterations)
 
 
+def _frame(model: HingeModel, weight: Floats) -> Frame:
+    least_scale = max(model.prior.l1, np.sqrt(model.prior.ridge))
+    return Frame.of(model.X, weight, model.fit_intercept, least_scale).by_typical_cells(least_scale)
+
+
 def _least_hinge(
-    model: HingeModel, frame: Frame, limits: Limits, solver: str
+    model: HingeModel, frame: Frame, limits: Limits, solver: str, price: float = 0.0
 ) -> tuple[Plane, Floats, Outcome, str]:
+    """A tiny `price` on the coordinates' sizes picks the smallest of the optima."""
     prior = model.prior
     allowed = least_allowed(prior, limits.budget)
     if not prior.is_penalised and not prior.is_restricted:
-        frame = frame.independent()
+        frame = frame.independent(limits.budget.expired)
     problem = _standard_form(model, frame)
+    if price:
+        problem = replace(problem, l1=price * ~problem.is_intercept)
     route = Route(solver)
     outcome = route.solve(problem, limits)
     if np.isfinite(outcome.objective):

@@ -20,6 +20,7 @@ from .linear.ties import fix_all_coordinates, least_norm_problem, with_pressed_c
 
 # For the minimax residual and the tie rule, which follow neither `solver` nor `max_iter`.
 _OWN_STEPS = 200
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class TubeSolver:
         penalty = max(prior.l1 * self._unit, np.sqrt(prior.ridge * self._loss_unit) * self._unit)
         self._plain = Frame.of(model.X, share, model.fit_intercept, penalty / self._loss_unit)
         free = not (prior.is_penalised or prior.is_restricted)
-        self._frame = self._plain.independent() if free else self._plain
+        self._frame = self._plain.independent(limits.budget.expired) if free else self._plain
         self._problem = self._standard_form(self._frame)
         allowed = least_allowed(prior, limits.budget)
         self._allowed = self._problem.origin()
@@ -119,6 +120,9 @@ class TubeSolver:
         loss = Loss("squared" if model.squared else "linear", target, -model.share, model.share)
         # The floor of the gap is that of tau = 0, since a wide tube makes the constant model free.
         baseline = loss.value(target) or 1e-12
+        if not model.fit_intercept:  # A column may stand in for it, so a far mean must not count.
+            rounding = loss.value(_ROUNDING * target) / GAP_FLOOR
+            baseline = max(loss.value(target - model.share @ target), rounding) or 1e-12
         return frame.problem(frame.design, loss, model.prior, baseline, self._unit, self._loss_unit)
 
     def _at(self, tau: float) -> Problem:

@@ -1,5 +1,6 @@
 """The coordinates of the standard form, and the way back to the user's units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from ..._limits import check_memory
 from ..._typing import Floats, Ints, Matrix
 from ..scaling import Scaling
 from .designs import Design, PlaneDesign, spans
+from .far_cells import far_columns
 from .models import Prior
 from .standard import Loss, Problem, SideRows
 from .streamed import StreamedDesign
@@ -19,6 +21,8 @@ RANK_TOLERANCE = 1e-13
 
 _WELL_CONDITIONED = 1e-8  # The least eigenvalue of the correlation matrix that needs no new basis.
 _BASIS_WIDTH = 1200
+_WIDE_BASIS_FLOPS = 400**3
+_FARTHEST_IN_A_BASIS = 1e11  # Beside a farther cell, the other rows could pass for rounding.
 _STREAMED_CELLS = 2**21
 _SAMPLE_BLOCKS = 2
 _OUT_OF_REACH = 1e50  # An end beyond this counts as open, since its square could overflow.
@@ -31,6 +35,7 @@ class Frame:
     `spread` is each column's standard deviation, or its root mean square without an intercept.
     `factor` is 0 for a constant column, and for one that others make up. In that case `null` is an
     orthonormal basis of the coefficients that change no score. A `basis` of None is the identity.
+    `farthest` is the largest cell of the columns that are scaled by their typical cells.
     """
 
     X: Matrix
@@ -41,6 +46,7 @@ class Frame:
     factor: Floats
     basis: Floats | None = None
     null: Floats | None = None
+    farthest: float = 1.0
 
     @classmethod
     def of(
@@ -55,6 +61,14 @@ class Frame:
             center = np.where(full, center, 0.0)
         scale = np.maximum(scaling.scale, least_scale)
         return cls(X, fit_intercept, center, scaling.scale, scale, scaling.varies / scale)
+
+    def by_typical_cells(self, least_scale: float) -> "Frame":
+        """With medians in place of the means and deviations that a few far cells have set."""
+        at, median, typical, farthest = far_columns(self.X, self.spread, self.fit_intercept)
+        center, scale = self.center.copy(), self.scale.copy()
+        center[at], scale[at] = median, np.maximum(typical, least_scale)
+        factor = (self.factor > 0) / scale
+        return replace(self, center=center, scale=scale, factor=factor, farthest=farthest)
 
     @property
     def n_coefficients(self) -> int:
@@ -83,29 +97,33 @@ class Frame:
             return StreamedDesign(self.X, self.center, self.factor, self.fit_intercept)
         return PlaneDesign(self.matrix)
 
-    def independent(self) -> "Frame":
+    def independent(self, expired: Callable[[], bool]) -> "Frame":
         """With well-conditioned features that span the same scores. It suits free coefficients.
 
-        They decode to the coefficients of least norm.
+        They decode to the coefficients of least norm. Once time has `expired`, nothing changes.
         """
         n_rows, varies, blocks = self.X.shape[0], self.factor > 0, self._blocks()
         small, large = sorted((n_rows, int(varies.sum())))
         if sparse.issparse(self.X) or not 0 < small <= _BASIS_WIDTH:
             return self
+        if self.farthest > _FARTHEST_IN_A_BASIS:
+            return self
         if n_rows == small:
-            if small**2 * large > _BASIS_WIDTH**3:
+            if small**2 * large > _WIDE_BASIS_FLOPS:
                 return self
             return self._whitened(self._standardised(slice(None))[:, varies])
         if self._is_well_conditioned(blocks[:_SAMPLE_BLOCKS]):
             return self
         if len(blocks) > _SAMPLE_BLOCKS:
-            if (reduced := self._without_dependent_columns()) is not None:
+            if (reduced := self._without_dependent_columns(expired)) is not None:
                 return reduced
-            if self._is_well_conditioned(blocks):
+            if expired() or self._is_well_conditioned(blocks):
                 return self
         triangle = np.empty((0, small))
         for rows in blocks:
             triangle = self._extended(triangle, rows)
+            if expired():
+                return self
         return self._whitened(triangle)
 
     def _whitened(self, triangle: Floats) -> "Frame":
@@ -118,7 +136,7 @@ class Frame:
         basis[self.factor > 0, : len(square)] = linalg.solve_triangular(square, span.T, trans="T").T
         return replace(self, basis=basis)
 
-    def _without_dependent_columns(self) -> "Frame | None":
+    def _without_dependent_columns(self, expired: Callable[[], bool]) -> "Frame | None":
         """Find exact dependencies on a few rows and confirm them on all, without a copy of X.
 
         Rows that refute one join the few. None means that the rest is ill conditioned.
@@ -128,6 +146,8 @@ class Frame:
         design = StreamedDesign(self.X, self.center, self.factor, has_intercept=False)
         for attempt in range(1, 5):
             triangle = self._extended(triangle, rows)
+            if expired():
+                return None
             _, absent = self._directions(triangle, attempt * count)
             if not absent.size:
                 return None
@@ -153,7 +173,10 @@ class Frame:
     def _directions(self, triangle: Floats, n_rows: int) -> tuple[Floats, Floats]:
         """Singular vectors of the features over their sizes: above rounding, and within it."""
         scaled = triangle / self._sizes
-        _, values, vectors = linalg.svd(scaled, full_matrices=False, lapack_driver="gesvd")
+        try:
+            _, values, vectors = linalg.svd(scaled, full_matrices=False)
+        except linalg.LinAlgError:  # This driver always converges, but is ten times slower.
+            _, values, vectors = linalg.svd(scaled, full_matrices=False, lapack_driver="gesvd")
         present = values > RANK_TOLERANCE * max(np.sqrt(n_rows), values[0])
         return vectors[present].T, vectors[~present].T
 
@@ -211,7 +234,10 @@ class Frame:
         is_intercept = np.tile(np.arange(table.shape[2]) == count, design.n_scores)
         side = self._side_rows(prior, target_unit, design.shape[1])
         l1, ridge, lower, upper = table.reshape(4, -1)
-        return Problem(design, loss, l1, ridge, lower, upper, side, is_intercept, baseline)
+        lower, upper = side.implied_bounds(lower, upper)
+        return Problem(
+            design, loss, l1, ridge, lower, upper, side, is_intercept, baseline, self.farthest
+        )
 
     def _side_rows(self, prior: Prior, target_unit: float, size: int) -> SideRows:
         if prior.constraints is None:
@@ -219,7 +245,10 @@ class Frame:
         rows, low, high = prior.constraints
         check_memory("The constraints", 32.0 * len(low) * size, "State single ends as bounds.")
         matrix = np.zeros((len(low), size))
-        matrix[:, : len(self.scale)] = rows.toarray() * (target_unit / self.scale)
+        free = prior.lower < prior.upper
+        matrix[:, : len(self.scale)] = rows.toarray() * (free * target_unit / self.scale)
+        fixed_part = rows @ np.where(free, 0.0, prior.lower)
+        low, high = low - fixed_part, high - fixed_part
         norm = np.abs(matrix).max(axis=1)
         equal = low == high
         below = np.flatnonzero((low > -_OUT_OF_REACH * norm) & (norm > 0))

@@ -27,6 +27,9 @@ A change of the standardised features by the same share would make it exactly ze
 FEASIBILITY = 1e-10
 """A hard row holds when it is missed by at most this share of the coordinates' size."""
 
+_FAINT = 1e-3
+_MOST_FORGIVEN = 1e-5  # A larger residual could be the whole pull of the typical cells.
+
 
 @dataclass(frozen=True)
 class Loss:
@@ -93,17 +96,48 @@ class SideRows:
         residual = self.target - self.matrix @ theta
         slope = np.where(residual > 0, self.high, self.low)
         hard = np.isinf(slope)
-        allowed = FEASIBILITY * (np.abs(self.matrix) @ np.abs(theta) + 1e-3)
-        if (hard & (np.abs(residual) > allowed)).any():
+        if hard.any() and not (self._hold(theta) or self._hold(theta * (np.abs(theta) > ROUNDING))):
             return np.inf
         return float(slope[~hard] @ residual[~hard])
+
+    def _hold(self, theta: Floats) -> bool:
+        """A miss must be rounding also to the faintest entry, which may have to mend it."""
+        residual, sizes = self.target - self.matrix @ theta, np.abs(self.matrix)
+        hard = np.isinf(np.where(residual > 0, self.high, self.low))
+        entries = sizes[np.isinf(self.high - self.low)]
+        allowed = FEASIBILITY * (sizes @ np.abs(theta)) + ROUNDING * entries[entries > 0].min(
+            initial=1.0
+        )
+        return not (hard & (np.abs(residual) > allowed)).any()
+
+    def implied_bounds(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """With the bounds that a row and the other bounds put on a coordinate with a faint entry.
+
+        The row alone would need a huge multiplier to hold that coordinate.
+        """
+        lower, upper, sizes = lower.copy(), upper.copy(), np.abs(self.matrix)
+        faint = (sizes > 0) & (sizes < _FAINT)
+        for sign, ends in (1.0, self.high), (-1.0, self.low):
+            for k in np.flatnonzero(np.isinf(ends) & faint.any(axis=1)):
+                row, target = sign * self.matrix[k], sign * self.target[k]  # row @ theta >= target
+                most = row * np.where(row > 0, upper, np.where(row < 0, lower, 0.0))
+                is_open = np.isinf(most)
+                most[is_open] = 0.0
+                at = np.flatnonzero(faint[k] & (is_open == is_open.sum()))
+                rounding = ROUNDING * (abs(target) + np.abs(most).sum())
+                end = (target - most.sum() + most[at] - rounding) / row[at]
+                end = end.clip(lower[at], upper[at])
+                lower[at] = np.where(row[at] > 0, end, lower[at])
+                upper[at] = np.where(row[at] < 0, end, upper[at])
+        return lower, upper
 
 
 @dataclass(frozen=True)
 class Problem:
     """The standard form. `baseline` is the constant model's objective, for the gap's floor.
 
-    A dual point has a value for each row of A, then one for each side row.
+    A dual point has a value for each row of A, then one for each side row. `farthest` is
+    how many times a row's score may exceed the typical one at the optimum.
     """
 
     design: Design
@@ -115,6 +149,7 @@ class Problem:
     side: SideRows
     is_intercept: Mask
     baseline: float
+    farthest: float = 1.0
 
     @property
     def n_rows(self) -> int:
@@ -204,6 +239,9 @@ class Problem:
         rows, side = dual[: self.n_rows], dual[self.n_rows :]
         mass = np.abs(rows).sum()
         noise = ROUNDING * (mass + np.abs(side) @ np.abs(self.side.matrix))
+        if self.farthest > 1:  # Far cells that pull against each other leave more.
+            sizes = np.sqrt(self.design.column_squares(rows * rows))
+            noise += np.minimum(ROUNDING * sizes, _MOST_FORGIVEN * mass)
         rounding = (pull - self.subgradient(theta, pull)).clip(-noise, noise)
         pull = pull - rounding
 
@@ -262,4 +300,5 @@ class Problem:
             replace(self.side, matrix=self.side.matrix[:, kept]),
             self.is_intercept[kept],
             self.baseline,
+            self.farthest,
         )

@@ -55,7 +55,10 @@ class StreamedDesign:
         return self._whole().kernel(weight, pause)
 
     def column_squares(self, weight: Floats) -> Floats:
-        return self._whole().column_squares(weight)
+        at, root = np.arange(self.shape[0]), np.sqrt(weight)
+        return np.sum(
+            [(self._rows(at[span], root[span]) ** 2).sum(axis=0) for span in self._tasks], axis=0
+        )
 
     def row_squares(self, weight: Floats) -> Floats:
         scaled = self._factor * np.sqrt(weight[: len(self._factor)])

@@ -23,6 +23,7 @@ _CORRECTORS = 2
 _TRUSTED_LENGTH = 0.4
 _STALLED_STEPS = 8
 _FAR_BOUND = 3.0
+_FAR_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class CentralPath:
         self.u, self._s, self._z = self._centred(terms.target - self._lines[terms.line])
         self._absorb_imbalance()
         self._previous = self._s, self._z
-        self._infeasibility, self._short_steps = 1.0, 0
+        self._infeasibility, self._short_steps = self.problem.farthest, 0
         self._factored: tuple[Floats, System] | None = None
         self.objective = np.inf
 
@@ -66,6 +67,8 @@ class CentralPath:
         if loss.kind != "hard":  # A start that fits every row can still be far from the optimum.
             worth = self.problem.penalty(self.theta) / (cost * len(residual))
             reach = max(reach, min(0.1 * worth, 1.0) ** (1 / power))
+            # The path is short only from a start whose multipliers outweigh the optimum's.
+            reach = max(reach, _FAR_SHARE * (self.problem.farthest - 1))
         mu = 2.5 * cost * reach**power
         boxed = finite.all(axis=0)
         width = np.where(boxed, terms.high - terms.low, 1.0)

@@ -13,7 +13,8 @@ from ..._typing import Floats
 from ..highs import solve_highs
 
 _TOLERANCE = 1e-10
-_LEAST_SECONDS = 0.3  # Even past the deadline, since there is no model without this step.
+_ROUNDING = 1e-13
+_LEAST_SECONDS = 2.0  # Even past the deadline, since there is no model without this step.
 
 
 def least_allowed(prior: Prior, budget: Budget) -> Floats:
@@ -21,6 +22,8 @@ def least_allowed(prior: Prior, budget: Budget) -> Floats:
     coef = np.clip(0.0, prior.lower, prior.upper)
     if prior.constraints is not None:
         rows, low, high = prior.constraints
+        slack = _ROUNDING * (abs(rows) @ np.abs(coef))  # In binary, 0.1 + 0.2 is above 0.3.
+        low, high = low - slack, high + slack
         if not ((low <= rows @ coef) & (rows @ coef <= high)).all():
             used = prior.constrained()
             part = replace(prior, lower=prior.lower[used], upper=prior.upper[used])
@@ -40,17 +43,20 @@ def _least_norm(
     contradiction = InfeasibleError("No coefficients meet all of the constraints and bounds.")
     if not rows.nnz:
         raise contradiction
-    # HiGHS's tolerances are absolute: bring rows to size 1, and the largest miss of the origin too.
-    norm = abs(rows).max(axis=1).toarray().ravel()
-    norm[norm == 0] = 1.0
+    # HiGHS drops small entries, and its tolerances are absolute. So bring rows and columns to
+    # size 1, and the largest miss of the origin too.
+    norm = _largest(rows, axis=1)
     rows, low, high = sparse.diags_array(1 / norm) @ rows, low / norm, high / norm
     at_origin = rows @ np.clip(0.0, prior.lower, prior.upper)
     unit = float(np.maximum(low - at_origin, at_origin - high).max().clip(1e-300, 1.0))
-    scaled = Prior(
-        1.0, 0.0, prior.lower / unit, prior.upper / unit, (rows, low / unit, high / unit), None
-    )
+    stretch = 1 / _largest(rows, axis=0)
+    step, names = unit * stretch, numbered("x", range(rows.shape[1]))
     builder = ProgramBuilder()
-    w = scaled.add_to(builder, numbered("x", range(rows.shape[1])))
+    w = builder.variables(names, lower=prior.lower / step, upper=prior.upper / step)
+    size = builder.variables(numbered("abs", names), cost=stretch.clip(max=1e9), lower=0.0)
+    builder.rows((1.0, size), (-1.0, w), lower=0.0)
+    builder.rows((1.0, size), (1.0, w), lower=0.0)
+    builder.rows((rows @ sparse.diags_array(stretch), w), lower=low / unit, upper=high / unit)
     solution = solve_highs(
         builder.build(),
         Budget(max(budget.remaining(), _LEAST_SECONDS)),
@@ -61,4 +67,9 @@ def _least_norm(
     if solution.status != "optimal" or solution.x is None:
         remedy = "Raise time_limit" if solution.status == "time_limit" else "Rescale them"
         raise RuntimeError(f"No coefficients that meet the constraints were found. {remedy}.")
-    return (unit * solution.x[w]).clip(prior.lower, prior.upper)
+    return (step * solution.x[w]).clip(prior.lower, prior.upper)
+
+
+def _largest(rows: sparse.csr_array, axis: int) -> Floats:
+    sizes = abs(rows).max(axis=axis).toarray().ravel()
+    return np.where(sizes > 0, sizes, 1.0)

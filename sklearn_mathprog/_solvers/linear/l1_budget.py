@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._certificate import Status
-from ..._programs.linear.standard import Problem
+from ..._programs.linear.standard import FEASIBILITY, Problem
 from ..._typing import Floats
 from .outcome import Limits, Outcome
 from .routes import Route
@@ -38,7 +38,7 @@ def within_budget(
     """`allowed` is a feasible point within the budget."""
     outcome = route.solve(problem, limits.quiet(), start)
     over = _End(0.0, outcome.theta, outcome.objective, float(price @ np.abs(outcome.theta)))
-    if over.spent <= 1 + _EXACT:
+    if over.spent <= 1 + FEASIBILITY:
         return outcome
     under = _End(np.inf, allowed, problem.objective(allowed), float(price @ np.abs(allowed)))
     best = replace(outcome, theta=allowed, objective=under.objective)
@@ -54,7 +54,7 @@ def within_budget(
         iterations, status = iterations + outcome.iterations, outcome.status
         spent = float(price @ np.abs(outcome.theta))
         end = _End(multiplier, outcome.theta, outcome.objective - multiplier * spent, spent)
-        over, under = (end, under) if spent > 1 + _EXACT else (over, end)
+        over, under = (end, under) if spent > 1 + FEASIBILITY else (over, end)
         share = (1 - under.spent) / (over.spent - under.spent) if under.spent < 1 - _EXACT else 0.0
         mixed = (under.theta + share * (over.theta - under.theta)).clip(
             problem.lower, problem.upper

@@ -1,0 +1,50 @@
+"""Columns whose mean and standard deviation describe a few far cells, and not the rest.
+
+A hinge loss ignores a far row on its right side, so the other rows decide such a column's
+coefficient. Scaling by the standard deviation would round them away.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from ..._typing import Floats, Ints, Matrix
+
+_RATIO = 100.0
+_FARTHEST = 1e100  # Squares and their sums must stay finite.
+
+
+def far_columns(X: Matrix, spread: Floats, centered: bool) -> tuple[Ints, Floats, Floats, float]:
+    """Those columns, their medians, their typical deviations, and the farthest cell in these."""
+    if sparse.issparse(X):
+        small = np.abs(X.data) * _RATIO < spread[X.indices]
+        columns = np.flatnonzero(np.bincount(X.indices[small]))
+        part = sparse.csc_array(X[:, columns])
+        cells = np.split(part.data, part.indptr[1:-1])[: len(columns)]
+        centered = False
+    else:
+        few = X[:: max(len(X) // 32, 1)]
+        steps = np.abs(np.diff(few, axis=0) if centered else few)
+        small = np.count_nonzero((steps > 0) & (steps * (_RATIO / 3) < spread), axis=0)
+        columns = np.flatnonzero(3 * small >= np.maximum(np.count_nonzero(steps, axis=0), 1))
+        cells = [X[:, column] for column in columns]
+    center, typical, largest = np.reshape([_profile(one, centered) for one in cells], (-1, 3)).T
+    far = _RATIO * typical < spread[columns]
+    if (hopeless := far & (largest / _FARTHEST > typical)).any():
+        raise ValueError(
+            f"Column {columns[hopeless][0]} of X has a value over {_FARTHEST:g} times its typical "
+            "size. If that marks a missing value, replace it."
+        )
+    farthest = float((largest[far] / typical[far]).max(initial=1.0))
+    return columns[far], center[far], typical[far], farthest
+
+
+def _profile(cells: Floats, centered: bool) -> tuple[float, float, float]:
+    """The median, the median deviation of the cells that have one, and the largest deviation."""
+    center = _lower_median(cells) if centered else 0.0
+    sizes = np.abs(cells - center)
+    return center, _lower_median(sizes[sizes > 0]) if sizes.any() else np.inf, sizes.max()
+
+
+def _lower_median(values: Floats) -> float:
+    rank = (len(values) - 1) // 2
+    return float(np.partition(values, rank)[rank])
