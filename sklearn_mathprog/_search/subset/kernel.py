@@ -95,6 +95,8 @@ def search(
     single, limit = len(states) == starts[-1], rules.max_trace
     # A deep subtree gets longer, since it costs less to finish than to set up again.
     extra_work = 2 * rules.max_work // len(cutoffs)
+    # Where not every row is kept, a sweep may have to derive its row through all levels below.
+    level_work = len(marks) // 2 * (backward.tags.shape[1] < starts[-1])
     zero: Any = np.int64(0)  # A literal would make every callee compile twice.
     depth, taken, ahead, behind, count, work = zero, zero, zero, zero, zero, zero
     if checks is not None and rules.signed:
@@ -120,6 +122,7 @@ def search(
             depth, taken, states[group] = depth + 1, taken + 1, TAKEN
             for j in range(starts[group], starts[group + 1]):
                 marks[j] = -np.inf
+                work += 0 if single else 2 * len(marks)
             # Most of a tree has two places left, and nearly all of those nodes end here.
             alone, paired = cutoffs[taken], cutoffs[taken + 1]
             is_pair = single and cutoffs[taken + 2] <= bound < paired
@@ -154,6 +157,8 @@ def search(
                     if rules.signed and behind >= 0:
                         behind = restore_signs(backward, checks, states, limit, behind)
                 if behind >= 0:
+                    sweep_work = behind * level_work + (0 if checks is None else 4 * len(marks))
+                    work += (behind - path[depth - 1, 2]) * sweep_work
                     break
                 if behind == UNSAFE:
                     count = _report(states, bound, 1.0, reported, findings, count)
