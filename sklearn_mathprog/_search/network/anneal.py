@@ -55,6 +55,7 @@ def anneal(
 ) -> Trained:
     """A network that predicts well, or with `closely` one whose objective is low."""
     check_size(problem, settings.n_units)
+    problem = views.in_order_free_of_units(problem)
     sample = views.sample(problem)
     networks = SmoothNetworks(Basis.of(sample), settings.n_units, problem.n_classes, settings.tau)
     annealer = _Annealer(networks, settings.max_iter, generator, budget)
@@ -192,7 +193,7 @@ class _Annealer:
                 lesson = self.read(replace(problem, share=cost / cost.sum()))
                 run = self._stepped(lesson, strength, [run])
                 wrong = self._wrong(problem, run)
-                if (error := problem.share @ wrong) < least:
+                if (error := float(problem.share @ wrong)) < least:
                     best, least = run, error
                 if not error or self.budget.expired():
                     return best

@@ -19,6 +19,20 @@ _MOST_VALUES = 500_000
 _JITTER = 0.3
 
 
+def in_order_free_of_units(problem: NetworkProblem) -> NetworkProblem:
+    """Few rows in a shuffled order that no change of a column's unit or origin alters.
+
+    They come ordered by a hash of their values, and on few rows the folds and starts matter.
+    """
+    n_rows, n_features = problem.X.shape
+    if n_rows > BLOCK_ROWS:
+        return problem
+    direction = problem.scaling.varies / problem.scaling.scale
+    heights = problem.X @ (direction / np.sqrt(np.arange(n_features) + np.pi))
+    rows = np.lexsort((problem.y, heights))[np.random.default_rng(0).permutation(n_rows)]
+    return problem.part(rows, problem.share[rows])
+
+
 def sample(problem: NetworkProblem) -> NetworkProblem:
     """About a block of rows, in which every class keeps its share of the cost."""
     n_rows = len(problem.y)
