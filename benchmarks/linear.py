@@ -15,7 +15,7 @@ from sklearn_mathprog import RobustLPClassifier, TolerantRegressor, tolerance_pa
 from .harness import Row, Source, main, peak_memory, timed
 from .peers.textbook_lp import textbook_optimum
 
-PEER_SECONDS = 30.0
+PEER_SECONDS = 25.0
 
 
 def dense_problem(n_rows: int, n_columns: int) -> tuple[Any, Any, Any]:
