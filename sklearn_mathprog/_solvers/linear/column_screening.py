@@ -45,7 +45,7 @@ def screen_columns(problem: Problem, limits: Limits, best: Outcome, solver: Solv
         outside = np.where(working, 0.0, pressure)
         strongest = np.argsort(-outside, kind="stable")[: max(_FIRST_FEATURES, len(used))]
         working[strongest[outside[strongest] > nearly]] = True
-        if _rows_set_the_cost(problem, np.count_nonzero(working)):
+        if _rows_set_the_cost(problem, int(working.sum())):
             working[:] = True
 
         features = np.flatnonzero(working)
