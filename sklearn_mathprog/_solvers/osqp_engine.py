@@ -5,7 +5,6 @@ Run as a script, it serves one `Engine` through its standard streams. So it impo
 
 import os
 import pickle
-import sys
 import threading
 from typing import Any
 
@@ -99,11 +98,11 @@ def _own_copy(matrix: Any) -> Any:
 
 def _serve() -> None:
     """Answer each pickled call with its result or its exception, until the input ends."""
-    answers = os.fdopen(os.dup(1), "wb")
+    calls, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # OSQP prints its errors.
     engine = Engine()
-    while sys.stdin.buffer.peek(1):
-        method, arguments = pickle.load(sys.stdin.buffer)
+    while calls.peek(1):
+        method, arguments = pickle.load(calls)
         try:
             answer = getattr(engine, method)(*arguments)
         except Exception as error:
