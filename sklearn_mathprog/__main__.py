@@ -23,6 +23,8 @@ from . import (
     TolerantRegressor,
 )
 
+FOLDS = 10
+
 
 @dataclass(frozen=True)
 class Search:
@@ -66,7 +68,7 @@ def run(search: Search) -> list[str]:
     grid = GridSearchCV(
         Pipeline([("scale", StandardScaler()), ("model", search.model)]),
         {f"model__{search.parameter}": search.values},
-        cv=splitter(10, shuffle=True, random_state=0),
+        cv=splitter(FOLDS, shuffle=True, random_state=0),
         error_score="raise",
     )
     start = time.perf_counter()

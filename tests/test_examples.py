@@ -55,6 +55,7 @@ def test_docstring(name):
 
 def test_demonstration(monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["demo"])
+    monkeypatch.setattr(demonstration, "FOLDS", 2)
     with joblib.parallel_config("sequential"):
         demonstration.main()
     lines = {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines() if line}

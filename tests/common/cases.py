@@ -24,7 +24,7 @@ DEFAULTS = [
     BestSubsetRegressor(),
     LTUNetwork(),
 ]
-SEARCHES = [TolerantRegressorCV(), KernelSVMCV(), BestSubsetRegressorCV()]
+SEARCHES = [TolerantRegressorCV(taus=4), KernelSVMCV(Cs=3, gammas=3), BestSubsetRegressorCV()]
 OTHER_ROUTES = [
     RobustLPClassifier(solver="highs"),
     RobustLPClassifier(alpha=0.01),

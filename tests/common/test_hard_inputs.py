@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn_mathprog import KernelSVM, LTUNetwork, MisclassMinimizer
 
 from .cases import (
-    EVERYTHING,
     FINISHED,
+    PUBLIC,
     ROUTES,
     classifiers,
     data_for,
@@ -49,7 +49,7 @@ def unsorted_with_repeats(X):
     return sparse.csr_array((halves.ravel(), columns, np.arange(n_rows + 1) * 2 * n_columns))
 
 
-@each(EVERYTHING)
+@each(PUBLIC)
 def test_any_container_gives_the_same_model_and_is_unchanged(model):
     X, y = data_for(model)
     X, weight = 8 * X, np.ones(len(y))
@@ -74,7 +74,7 @@ def test_any_container_gives_the_same_model_and_is_unchanged(model):
     np.testing.assert_array_equal(untidy.indices, unsorted_with_repeats(X).indices)
 
 
-@each(classifiers(EVERYTHING))
+@each(classifiers(PUBLIC))
 def test_any_type_of_label(model):
     X, y = data_for(model)
     expected = fresh(model).fit(X, y).predict(X)

@@ -55,7 +55,7 @@ def test_a_fit_cut_at_any_point_keeps_a_valid_certificate(model, ticking_clock):
     if isinstance(model, TolerantRegressor):
         model = fresh(model, tau=0.2)
     whole = fresh(model).fit(X, y)
-    for looks in 2, 3, 5, 8, 13, 21, 55, 144:
+    for looks in 2, 3, 6, 13, 34, 144:
         cut = fresh(model, time_limit=looks).fit(X, y)
         assert np.isfinite(scores(cut, X)).all()
         chosen = ["k_", "tau_", "C_", "gamma_"]

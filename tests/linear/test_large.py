@@ -1,7 +1,5 @@
 """The routes that only large problems take, each against one that small problems take."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -9,6 +7,7 @@ from sklearn.base import clone
 from sklearn.linear_model import ElasticNet, Ridge
 from sklearn.svm import LinearSVC
 
+from benchmarks.harness import peak_memory
 from sklearn_mathprog import RobustLPClassifier, TolerantRegressor, tolerance_path
 from sklearn_mathprog._programs.linear import frame
 from sklearn_mathprog._solvers.linear import definite, routes, systems
@@ -92,17 +91,8 @@ def test_tall_data_is_copied_once(model):
     X[:, 9] = 1.7e9 + 1e6 * X[:, 9]
     y = 1.0 * (X[:, 1] + rng.normal(size=len(X)) > 0)
     model.fit(X[:50_000], y[:50_000])  # Compiling allocates too.
-    assert peak_bytes(lambda: model.fit(X, y)) < 2 * X.nbytes
+    assert peak_memory(lambda: model.fit(X, y)) < 2 * X.nbytes
     assert model.certificate_.status == "optimal"
-
-
-def peak_bytes(work):
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def words(n_rows=1600, n_columns=30_000, per_row=12):
@@ -119,7 +109,7 @@ def test_sparse_l1_classifier_is_never_densified(per_row, method):
     X, target = words(per_row=per_row)
     model = RobustLPClassifier(alpha=2e-3)
     model.fit(X[:50], target[:50] > 0)
-    assert peak_bytes(lambda: model.fit(X, target > 0)) < X.shape[0] * X.shape[1] * 8 / 10
+    assert peak_memory(lambda: model.fit(X, target > 0)) < X.shape[0] * X.shape[1] * 8 / 10
     assert method in model.certificate_.solver
     theirs = RobustLPClassifier(alpha=2e-3, solver="highs").fit(X, target > 0).certificate_
     assert model.certificate_.objective == pytest.approx(theirs.objective, rel=1e-8)

@@ -3,27 +3,18 @@
 import itertools
 import pickle
 import threading
-import tracemalloc
 
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from benchmarks.harness import peak_memory
 from sklearn_mathprog import KernelSVM, _budget, _threads
 from sklearn_mathprog._solvers.svm.level import Level
 
 from ..support import scip_optimum
 from .support import assert_certified, audit, blobs
-
-
-def peak_bytes(work):
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def assert_honest(model, X, y, status):
@@ -117,7 +108,7 @@ def test_an_interrupt_leaves_no_thread_and_no_fit(monkeypatch, classes):
 def test_memory_is_the_cache_and_a_few_copies_of_x():
     X, y = blobs(30_000, 8, apart=1.2)
     model = KernelSVM(cache_size=4).fit(X[:2000], y[:2000])
-    assert peak_bytes(lambda: model.fit(X, y).predict(X)) < 4 * 2**20 + 8 * X.nbytes
+    assert peak_memory(lambda: model.fit(X, y).predict(X)) < 4 * 2**20 + 8 * X.nbytes
 
 
 def test_sparse_columns_are_not_made_dense():
@@ -126,7 +117,7 @@ def test_sparse_columns_are_not_made_dense():
     y = np.arange(300) % 2
     for kernel in ("rbf", "linear"):
         model = KernelSVM(kernel=kernel).fit(X, y)
-        assert peak_bytes(lambda model=model: model.fit(X, y).predict(X)) < 20e6
+        assert peak_memory(lambda model=model: model.fit(X, y).predict(X)) < 20e6
         assert model.score(X, y) > 0.9
 
 
@@ -135,7 +126,7 @@ def test_the_planes_of_hashed_text_stay_sparse():
     X = sparse.random_array((200, 2**20), density=1e-5, random_state=rng, format="csr")
     y, model = np.arange(200) % 8, KernelSVM(kernel="linear")
     model.fit(X[:16], y[:16])
-    assert peak_bytes(lambda: model.fit(X, y).predict(X)) < 20e6
+    assert peak_memory(lambda: model.fit(X, y).predict(X)) < 20e6
     assert len(pickle.dumps(model)) < 1e6 and model.score(X, y) > 0.9
 
 

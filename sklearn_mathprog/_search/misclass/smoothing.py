@@ -12,6 +12,7 @@ _MOST_WHITENED = 400
 _MOMENTUM, _STRIDE = 0.9, 0.25
 
 
+@np.errstate(invalid="ignore")  # OpenBLAS can raise the flag in float32 products of finite numbers.
 def smooth(
     problem: FewestErrors,
     starts: list[Plane],

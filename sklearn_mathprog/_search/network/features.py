@@ -68,17 +68,22 @@ def block_rows(X: Matrix) -> list[Ints]:
 
 
 class _DenseRows:
-    """In single precision, with a row of the data in each column."""
+    """In single precision, with a row of the data in each column.
+
+    OpenBLAS can raise the invalid flag in small float32 products of finite numbers.
+    """
 
     def __init__(self, X: Floats, basis: Basis) -> None:
         Z = basis.scaling.apply(X)
         self._columns = np.ones((X.shape[1] + 1, len(X)), dtype=np.float32)
         self._columns[:-1] = Z.T if basis.turn is None else basis.turn.T @ Z.T
 
+    @np.errstate(invalid="ignore")
     def inputs(self, units: Floats) -> Floats:
         """The input of each unit at each row."""
         return units.astype(np.float32) @ self._columns
 
+    @np.errstate(invalid="ignore")
     def sums(self, factors: Floats) -> Floats:
         """The sum of the rows under each unit's factors: the transpose of `inputs`."""
         return (self._columns @ factors.T).T  # BLAS is faster with the larger matrix first.
