@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The linters have an environment of their own, so they can run while the tests' one installs.
+TOOLS := .venv/tools/bin
+PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 # The tests start many processes, and each would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -9,23 +12,23 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/has-package
 	$(BIN)/python -m sklearn_mathprog
 
-test: .venv/has-tools
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+test: .venv/has-tests
+	$(BIN)/python $(PYTEST)
 
 # Each floor of pyproject.toml's dependencies becomes a pin.
 test-oldest:
 	$(PYTHON) -m venv .venv/oldest
-	.venv/oldest/bin/python -m pip install -q ".[test]" \
+	.venv/oldest/bin/python -m pip install -q --no-compile ".[test]" \
 		$$(sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml)
-	.venv/oldest/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+	.venv/oldest/bin/python $(PYTEST)
 
 lint: .venv/has-tools
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(TOOLS)/ruff check .
+	$(TOOLS)/ruff format --check .
+	$(TOOLS)/mypy
 
 docs: .venv/has-tools
-	$(BIN)/mkdocs build --strict
+	$(TOOLS)/mkdocs build --strict
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -34,6 +37,11 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/has-tools: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
+.venv/has-tests: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q --no-compile -e ".[test]"
 	touch $@ .venv/has-package
+
+.venv/has-tools: Makefile
+	$(PYTHON) -m venv .venv/tools
+	$(TOOLS)/python -m pip install -q --no-compile ruff mypy numpy "mkdocs>=1.6,<2" "mkdocstrings[python]"
+	touch $@

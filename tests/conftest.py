@@ -1,6 +1,10 @@
+import gc
 import os
 
 from hypothesis import HealthCheck, settings
+
+# The imports and the compiler keep millions of objects, which each full collection walks.
+gc.set_threshold(100_000)
 
 # The same examples on every run. HYPOTHESIS_EXAMPLES raises their number for a long run.
 settings.register_profile(
