@@ -26,8 +26,9 @@ class Budget:
     def elapsed(self) -> float:
         return work_clock() - self._start
 
-    def remaining(self) -> float:
-        return max(self._deadline - work_clock(), 0.0)
+    def remaining(self, grace: float = 0.0) -> float:
+        """The seconds until `grace` after the deadline."""
+        return max(self._deadline + grace - work_clock(), 0.0)
 
     def expired(self) -> bool:
         return work_clock() >= self._deadline

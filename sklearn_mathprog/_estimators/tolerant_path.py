@@ -203,6 +203,7 @@ class TolerantRegressorCV(TolerantBase):
         splits = list(check_cv(self.cv).split(X, y))
         model = self._model(merge_rows(X, y, weight))
         tube = self._tube_solver(model, budget)
+        tube.fit(0.0)  # The final fit starts here, so it has a model even if no time is left.
         self.taus_ = tube.grid(taus) if isinstance(taus, int) else taus
         self.cv_scores_ = np.full((len(self.taus_), len(splits)), np.nan)
         folds: list[Certificate] = []

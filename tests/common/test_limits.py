@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LinearRegression
 
 from benchmarks.limits import noisy_data, seconds_to_interrupt
 from sklearn_mathprog import (
@@ -20,8 +21,10 @@ from sklearn_mathprog import (
     MisclassMinimizer,
     RobustLPClassifier,
     TolerantRegressor,
+    TolerantRegressorCV,
     _budget,
 )
+from sklearn_mathprog._programs.linear.terms import Terms
 
 from .cases import EVERYTHING, FINISHED, data_for, each, fresh, scores
 
@@ -62,6 +65,22 @@ def test_a_fit_cut_at_any_point_keeps_a_valid_certificate(model, ticking_clock):
         if all(vars(cut).get(name) == vars(whole).get(name) for name in chosen):
             assert cut.certificate_.bound <= whole.certificate_.objective * (1 + 1e-9)
         assert cut.certificate_.status in ("time_limit", *FINISHED)
+
+
+@pytest.mark.parametrize("solver", ["highs", "osqp"])
+def test_no_explicit_program_is_built_after_the_deadline(solver, monkeypatch):
+    monkeypatch.delattr(Terms, "dual_program")
+    model = TolerantRegressor(loss="absolute", solver=solver, time_limit=1e-9)
+    with pytest.warns(ConvergenceWarning, match="time_limit"):
+        model.fit(*data_for(model))
+
+
+def test_a_search_that_runs_out_of_time_in_its_grid_keeps_a_good_model(ticking_clock):
+    model = TolerantRegressorCV(loss="absolute", time_limit=30)
+    X, y = data_for(model, n_rows=200)
+    with pytest.warns(ConvergenceWarning, match="time_limit"):
+        model.fit(X, y)
+    assert model.score(X, y) > 0.95 * LinearRegression().fit(X, y).score(X, y)
 
 
 @each(EVERYTHING)

@@ -123,7 +123,10 @@ def widest_plane(
 def widen(best: Incumbent) -> None:
     """Move to the widest margin that keeps the same rows right, if a recount is no worse."""
     problem = best.problem
-    budget = best.inner_budget("widest margin", max(best.budget.remaining(), _LAST_MOVE_SECONDS))
+    if not (seconds := best.budget.remaining(grace=_LAST_MOVE_SECONDS)):
+        best.status = "time_limit"
+        return
+    budget = best.inner_budget("widest margin", seconds)
     margins, columns = problem.margins(best.plane), best.plane.columns
     # Without an intercept, a row that is right by a tie may have no margin to gain.
     right = ~problem.wrong(best.plane) if problem.fit_intercept else margins > 0

@@ -40,6 +40,9 @@ class Route:
     def solve(self, problem: Problem, limits: Limits, start: Floats | None = None) -> Outcome:
         if self._solver in ("highs", "osqp"):
             self._used[self._solver] = None
+            if limits.budget.expired():  # Even writing out the explicit program takes long.
+                point = problem.origin() if start is None else start
+                return Outcome.at(problem, point).ended("time_limit", 0)
             return (by_highs if self._solver == "highs" else by_osqp)(problem, limits)
         if not has_spare_columns(problem):
             return self._on_all_columns(problem, limits, start)
