@@ -1,10 +1,14 @@
 import gc
 import os
+import signal
 
 from hypothesis import HealthCheck, settings
 
 # The imports and the compiler keep millions of objects, which each full collection walks.
 gc.set_threshold(100_000)
+
+# A shell's background job starts with SIGINT ignored, and the tests of Ctrl-C would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The same examples on every run. HYPOTHESIS_EXAMPLES raises their number for a long run.
 settings.register_profile(

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.inspection import permutation_importance
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -39,6 +40,9 @@ def test_names_pass_through_a_pipeline(model):
 @each([BestSubsetRegressor(k=1), LTUNetwork()])
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_transformers_name_their_output(model, library):
+    frame = pytest.importorskip(library).DataFrame({"a": [0.0, 1.0]})
+    if not hasattr(StandardScaler().fit(frame), "feature_names_in_"):
+        pytest.skip(f"this scikit-learn cannot read the column names of this {library}")
     X, y = signal_in_column_one(model)
     pipeline = make_pipeline(fresh(model), TolerantRegressor()).set_output(transform=library)
     pipeline.fit(pd.DataFrame(X, columns=["a", "b", "c"]), y)
@@ -50,14 +54,13 @@ def test_weights_are_routed(model):
     X, y = signal_in_column_one(model)
     weight = np.arange(len(y)) % 3
     with config_context(enable_metadata_routing=True):
-        asking = (
-            fresh(model).set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-        )
+        asking = fresh(model).set_fit_request(sample_weight=True)
         result = cross_validate(
             make_pipeline(asking),
             X,
             y,
             cv=KFold(2),
+            scoring=get_scorer("r2").set_score_request(sample_weight=True),
             params={"sample_weight": weight},
             return_estimator=True,
         )

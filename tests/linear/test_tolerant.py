@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linprog, nnls
+from sklearn import config_context
 from sklearn.datasets import load_diabetes
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, QuantileRegressor, Ridge
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_mathprog import InfeasibleError, TolerantRegressor, TolerantRegressorCV, tolerance_path
@@ -252,9 +254,11 @@ def test_cv_equals_a_grid_search(loss, scoring, equivalent, factor):
     weight = np.random.default_rng(0).uniform(0.5, 2, len(y))
     model = TolerantRegressorCV(taus=[0.6, 0, 0.3], cv=3, loss=loss, scoring=scoring, alpha=0.01)
     model.fit(sparse.csr_array(X), y, weight)
-    single = TolerantRegressor(loss=loss, alpha=0.01)
-    search = GridSearchCV(single, {"tau": [0, 0.3, 0.6]}, cv=3, scoring=equivalent)
-    search.fit(X, y, sample_weight=weight)
+    with config_context(enable_metadata_routing=True):
+        single = TolerantRegressor(loss=loss, alpha=0.01).set_fit_request(sample_weight=True)
+        scorer = get_scorer(equivalent).set_score_request(sample_weight=True)
+        search = GridSearchCV(single, {"tau": [0, 0.3, 0.6]}, cv=3, scoring=scorer)
+        search.fit(X, y, sample_weight=weight)
     expected = factor * search.cv_results_["mean_test_score"]
     np.testing.assert_allclose(model.cv_scores_.mean(axis=1), expected)
     assert model.tau_ == search.best_params_["tau"]

@@ -61,6 +61,7 @@ def test_attributes_and_scores(kernel, classes, shape):
 @pytest.mark.parametrize("shape", [(60, 12), (150, 3000)])
 def test_sparse_input(kernel, shape):
     X = sparse.random_array(shape, density=max(0.02, 6 / shape[1]), random_state=0, format="csr")
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)  # As SVC needs.
     y = np.arange(shape[0]) % 3
     ours, theirs = both(X, y, kernel=kernel, class_weight="balanced")
     assert_same(ours, theirs, X)

@@ -14,7 +14,7 @@ from ..highs import solve_highs
 
 _TOLERANCE = 1e-10
 _ROUNDING = 1e-13
-_LEAST_SECONDS = 2.0  # Even past the deadline, since there is no model without this step.
+_LEAST_SECONDS = 0.8  # Even past the deadline, since there is no model without this step.
 
 
 def least_allowed(prior: Prior, budget: Budget) -> Floats:
