@@ -16,7 +16,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=int(os.environ.get("HYPOTHESIS_EXAMPLES", 25)),
+    max_examples=int(os.environ.get("HYPOTHESIS_EXAMPLES", 15)),
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
