@@ -23,6 +23,7 @@ from .columns import Columns
 from .inputs import read_training_data
 from .parameters import check_int, check_option
 from .rows import merge_rows
+from .scoring import NO_SCORE, held_out_score
 
 
 def best_subset_path(
@@ -272,10 +273,7 @@ def _score(
     fitted = BestSubsetRegressor(k=model.size)
     fitted._keep(model)
     fitted.n_features_in_, fitted.certificate_ = len(model.coef), model.certificate
-    if weight is None:
-        return scorer(fitted, X, y)
-    kept = np.flatnonzero(weight)
-    return scorer(fitted, X[kept], y[kept], sample_weight=weight[kept])
+    return held_out_score(scorer, fitted, X, y, weight)
 
 
 def _choose(scores: Floats, rule: str) -> int:
@@ -283,10 +281,7 @@ def _choose(scores: Floats, rule: str) -> int:
     scores = scores[:, np.isfinite(scores).any(axis=0)]
     means = np.nan_to_num(scores.mean(axis=1), nan=-np.inf, neginf=-np.inf) if scores.size else None
     if means is None or not np.isfinite(means).any():
-        raise ValueError(
-            "No fold of cv gave a score. Each needs positive sample_weight on both sides, and "
-            "enough validation rows for scoring."
-        )
+        raise ValueError(NO_SCORE)
     best, n_folds = int(means.argmax()), scores.shape[1]
     room = 1e-10 * abs(means[best])
     if rule == "one-se" and n_folds > 1:

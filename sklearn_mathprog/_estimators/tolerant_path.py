@@ -20,6 +20,7 @@ from .base import whole_fit
 from .inputs import read_training_data
 from .parameters import check_int
 from .rows import merge_rows, regression_rows
+from .scoring import NO_SCORE, held_out_score
 from .tolerant import TolerantBase, TolerantRegressor
 
 # The share of the time limit that the folds may use. The rest is for the final fit.
@@ -260,20 +261,14 @@ def _score(
     fitted = TolerantRegressor(tau=fit.tau, loss="squared" if model.squared else "absolute")
     fitted._keep(fit)
     fitted.n_features_in_, fitted.certificate_ = len(fit.coef), fit.certificate
-    if weight is None:
-        return scorer(fitted, X, y)
-    kept = np.flatnonzero(weight)
-    return scorer(fitted, X[kept], y[kept], sample_weight=weight[kept])
+    return held_out_score(scorer, fitted, X, y, weight)
 
 
 def _best(scores: Floats) -> int:
     """The first of the best rows, over the folds that were scored furthest along the path."""
     known = ~np.isnan(scores)
     if not known.any():
-        raise ValueError(
-            "No fold of cv gave a score. Each needs positive sample_weight on both sides, and "
-            "enough validation rows for scoring."
-        )
+        raise ValueError(NO_SCORE)
     counts = known.sum(axis=0)
     means = np.nan_to_num(scores[:, counts == counts.max()].mean(axis=1), nan=-np.inf)
     return int(np.argmax(means >= means.max() - 1e-10 * abs(means.max())))
