@@ -145,6 +145,11 @@ def _emit_spread(builder: Any, value: Any) -> Any:
     return _shuffled(builder, first, lambda lane: 0)
 
 
+def _emit_spread_at(builder: Any, at: Any) -> Any:
+    first = builder.bitcast(at, at.type.pointee.element.as_pointer())
+    return _emit_spread(builder, builder.load(first))
+
+
 def _intrinsic(builder: Any, name: str, *values: Any) -> Any:
     lanes = values[0].type
     kind = ir.FunctionType(lanes, [lanes] * len(values))
@@ -248,6 +253,20 @@ def store(array: Floats, index: tuple[Any, ...], a: Lanes) -> None:
 def spread(value: Any) -> Lanes:
     """A numpy float in every lane."""
     return np.full(LINE_BYTES // value.itemsize, value)
+
+
+@_compiles_to(
+    lambda builder, a: ir.IntType(64)(a.type.count), _LanesType, result=lambda _: types.int64
+)
+def lane_count(a: Lanes) -> int:
+    """A constant to the compiler, which an array's ``itemsize`` is not."""
+    return len(a)
+
+
+@_compiles_to(_emit_spread_at, types.Array, types.UniTuple)
+def spread_at(array: Floats, index: tuple[Any, ...]) -> Lanes:
+    """``spread(array[index])``, without the instructions that allow for a negative index."""
+    return spread(array[index])
 
 
 @_compiles_to(_emit_multiply_add, *[_LanesType] * 3)

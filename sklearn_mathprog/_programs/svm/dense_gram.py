@@ -104,9 +104,11 @@ class DenseGram(Gram):
         return out[0, :count]
 
     def _run(self, sources: Ints, weights: Floats, panels: Floats, out: Floats) -> None:
+        weights = weights.astype(self.dtype, copy=False)
+
         def task(first: int, last: int) -> None:
-            sums = aligned_empty((tiles.MOST_SOURCES, self._width), self.dtype)
-            self._evaluate(sources, weights, panels, first, last, sums, out)
+            space = tiles.work_space(len(self._centre), self.dtype)
+            self._evaluate(sources, weights, panels, first, last, *space, out)
 
         self._in_ranges(task, len(panels), len(sources) * out.shape[1] * self.cost)
 

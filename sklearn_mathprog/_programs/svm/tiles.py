@@ -4,8 +4,20 @@ import math
 
 import numpy as np
 
-from ..._jit import jit_unmanaged
-from ..._lanes import exp2, larger, load, multiply_add, spread, store
+from ..._jit import jit_inlined, jit_unmanaged
+from ..._lanes import (
+    LINE_BYTES,
+    Lanes,
+    aligned_empty,
+    exp2,
+    lane_count,
+    larger,
+    load,
+    multiply_add,
+    spread,
+    spread_at,
+    store,
+)
 from ..._typing import Floats, Ints
 
 # The forms of a kernel value. In the last, a row ends with h = -|x|^2 / 2.
@@ -15,8 +27,9 @@ DISTANCE = 2  # exp(-gamma |x - z|^2)
 EXPANDED = 3  # 2^(x.z + h_x + h_z): twice as fast, but it cancels for rows far from the origin.
 
 _LOG2_E = 1 / math.log(2)
-MOST_SOURCES = 192  # Their sums stay in the first-level cache,
-_SOURCE_CELLS = 2**15  # and their rows in the second.
+_GROUP = 6  # The sums of so many sources fill the registers of AVX2.
+_MOST_GROUPS = 32  # A sweep's sums stay in the first-level cache,
+_SOURCE_CELLS = 2**15  # and its rows in the second.
 
 
 @jit_unmanaged
@@ -34,6 +47,28 @@ def pack(X: Floats, rows: Ints, panels: Floats) -> None:
                 panels[p, k, lane] = X[row, k]
 
 
+def work_space(n_columns: int, dtype: np.dtype) -> tuple[Floats, Floats]:
+    """Room for a sweep of sources, side by side in groups, and for their sums with one panel.
+
+    Both are flat, so that the compiler knows the distances within a group.
+    """
+    sweep = _GROUP * min(_SOURCE_CELLS // (_GROUP * n_columns) + 1, _MOST_GROUPS)
+    lanes = LINE_BYTES // dtype.itemsize
+    return np.empty(sweep * (n_columns + 1), dtype), aligned_empty((sweep * lanes,), dtype)
+
+
+@jit_inlined
+def _group(groups: Floats, at: int) -> tuple[Lanes, ...]:
+    return (
+        spread_at(groups, (at,)),
+        spread_at(groups, (at + 1,)),
+        spread_at(groups, (at + 2,)),
+        spread_at(groups, (at + 3,)),
+        spread_at(groups, (at + 4,)),
+        spread_at(groups, (at + 5,)),
+    )
+
+
 @jit_unmanaged
 def evaluate(
     form: int,
@@ -46,72 +81,71 @@ def evaluate(
     panels: Floats,
     first_panel: int,
     last_panel: int,
+    groups: Floats,
     sums: Floats,
     out: Floats,
 ) -> None:
     """The kernel between ``X[sources]`` and a range of packed rows.
 
     With no `weights`, row s of `out` gets the values of source s. Otherwise their weighted sum is
-    added to row 0, and the values are never stored. `sums` is work space for `MOST_SOURCES` lines.
+    added to row 0, and the values are never stored. `groups` and `sums` are from `work_space`.
     """
-    number, width = X.dtype.type, panels.shape[2]
-    n_columns = X.shape[1] - (form == EXPANDED)
-    sweep = 6 * (_SOURCE_CELLS // (6 * n_columns) + 1)
-    sweep = sweep if sweep < MOST_SOURCES else MOST_SOURCES
+    number, n_columns, weighted = X.dtype.type, X.shape[1] - (form == EXPANDED), len(weights) > 0
     zero, one, shift = spread(number(0)), spread(number(1)), spread(number(coef0))
     scale = spread(number(-gamma * _LOG2_E if form == DISTANCE else gamma))
+    width = lane_count(zero)
+    sweep = len(sums) // width
     for start in range(0, len(sources), sweep):
         count = sweep if start + sweep < len(sources) else len(sources) - start
+        n_groups = (count + _GROUP - 1) // _GROUP
+        for g in range(n_groups):
+            for place in range(_GROUP):
+                s, at = _GROUP * g + place, _GROUP * g * (n_columns + 1) + place
+                row = np.uint64(sources[np.uint64(start + (s if s < count else 0))])
+                groups[np.uint64(at + _GROUP * n_columns)] = 0.0  # The sum starts at 0, or at h.
+                for k in range(X.shape[1]):
+                    groups[np.uint64(at + _GROUP * k)] = X[row, k]
+
         for p in range(first_panel, last_panel):
-            # Six sources at a time fill the registers of AVX2. The first stands in for any
-            # that are missing.
-            for s in range(0, count, 6):
-                at, left = start + s, count - s
-                i0, i1 = sources[at], sources[at + (left > 1)]
-                i2, i3 = sources[at + 2 * (left > 2)], sources[at + 3 * (left > 3)]
-                i4, i5 = sources[at + 4 * (left > 4)], sources[at + 5 * (left > 5)]
-                a = b = c = d = e = f = zero
+            for g in range(n_groups):
+                at = _GROUP * g * (n_columns + 1)
+                a, b, c, d, e, f = _group(groups, at + _GROUP * n_columns)
                 if form == DISTANCE:
                     for k in range(n_columns):
                         z = load(panels, (p, k, 0))
-                        u, v, w = z - spread(X[i0, k]), z - spread(X[i1, k]), z - spread(X[i2, k])
-                        a, b, c = (
-                            multiply_add(u, u, a),
-                            multiply_add(v, v, b),
-                            multiply_add(w, w, c),
-                        )
-                    for k in range(n_columns):
-                        z = load(panels, (p, k, 0))
-                        u, v, w = z - spread(X[i3, k]), z - spread(X[i4, k]), z - spread(X[i5, k])
-                        d, e, f = (
-                            multiply_add(u, u, d),
-                            multiply_add(v, v, e),
-                            multiply_add(w, w, f),
-                        )
+                        q, r, t, u, v, w = _group(groups, at + _GROUP * k)
+                        q, r, t, u, v, w = z - q, z - r, z - t, z - u, z - v, z - w
+                        a, b = multiply_add(q, q, a), multiply_add(r, r, b)
+                        c, d = multiply_add(t, t, c), multiply_add(u, u, d)
+                        e, f = multiply_add(v, v, e), multiply_add(w, w, f)
                 else:
                     for k in range(n_columns):
                         z = load(panels, (p, k, 0))
-                        a = multiply_add(z, spread(X[i0, k]), a)
-                        b = multiply_add(z, spread(X[i1, k]), b)
-                        c = multiply_add(z, spread(X[i2, k]), c)
-                        d = multiply_add(z, spread(X[i3, k]), d)
-                        e = multiply_add(z, spread(X[i4, k]), e)
-                        f = multiply_add(z, spread(X[i5, k]), f)
-                store(sums, (s, 0), a)
-                store(sums, (s + 1, 0), b)
-                store(sums, (s + 2, 0), c)
-                store(sums, (s + 3, 0), d)
-                store(sums, (s + 4, 0), e)
-                store(sums, (s + 5, 0), f)
+                        q, r, t, u, v, w = _group(groups, at + _GROUP * k)
+                        a, b = multiply_add(z, q, a), multiply_add(z, r, b)
+                        c, d = multiply_add(z, t, c), multiply_add(z, u, d)
+                        e, f = multiply_add(z, v, e), multiply_add(z, w, f)
+                at = _GROUP * g * width
+                store(sums, (at,), a)
+                store(sums, (at + width,), b)
+                store(sums, (at + 2 * width,), c)
+                store(sums, (at + 3 * width,), d)
+                store(sums, (at + 4 * width,), e)
+                store(sums, (at + 5 * width,), f)
 
+            total = zero
             if form == EXPANDED:
                 z = load(panels, (p, n_columns, 0))
-                for s in range(count):
-                    u = z + spread(X[sources[start + s], n_columns])
-                    store(sums, (s, 0), exp2(load(sums, (s, 0)) + u))
+                if weighted:
+                    for s in range(count):
+                        v = exp2(load(sums, (s * width,)) + z)
+                        total = multiply_add(v, spread_at(weights, (start + s,)), total)
+                else:
+                    for s in range(count):
+                        store(out, (start + s, p * width), exp2(load(sums, (s * width,)) + z))
             else:
                 for s in range(count):
-                    u = multiply_add(load(sums, (s, 0)), scale, shift)
+                    u = multiply_add(load(sums, (s * width,)), scale, shift)
                     if form == DISTANCE:
                         v = exp2(u)
                     elif form == TANH:  # (1 - v) / (1 + v) for v = exp(-2u), and -1 below -20.
@@ -122,16 +156,12 @@ def evaluate(
                         while power:
                             u = u * u
                             v, power = v * u if power & 1 else v, power >> 1
-                    store(sums, (s, 0), v)
-
-            if len(weights):
-                z = zero
-                for s in range(count):
-                    z = z + load(sums, (s, 0)) * spread(number(weights[start + s]))
-                store(out, (0, p * width), load(out, (0, p * width)) + z)
-            else:
-                for s in range(count):
-                    store(out, (start + s, p * width), load(sums, (s, 0)))
+                    if weighted:
+                        total = multiply_add(v, spread_at(weights, (start + s,)), total)
+                    else:
+                        store(out, (start + s, p * width), v)
+            if weighted:
+                store(out, (0, p * width), load(out, (0, p * width)) + total)
 
 
 @jit_unmanaged

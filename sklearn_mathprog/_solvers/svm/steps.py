@@ -15,6 +15,7 @@ from ..._lanes import (
     aligned_empty,
     best_tag,
     exp2,
+    lane_count,
     larger,
     largest,
     load,
@@ -22,6 +23,7 @@ from ..._lanes import (
     padded,
     rough_inverse_root,
     spread,
+    spread_at,
     store,
     tagged,
 )
@@ -94,7 +96,7 @@ def _update_and_find_rising(
     """Apply a step between two rows of K, and find the row that most wants to rise."""
     number = K.dtype.type
     best, back = spread(number(-np.inf)), spread(number(-step))
-    for at in range(0, width, LINE_BYTES // K.itemsize):
+    for at in range(0, width, lane_count(best)):
         now = multiply_add(
             load(K, (up, at)) - load(K, (down, at)), back, load(work, (_RESIDUAL, at))
         )
@@ -112,7 +114,7 @@ def _find_falling(
     minus_two, floor = spread(number(-2)), spread(number(flat))
     top, own = spread(work[_RESIDUAL, i] + work[_RISE_BAR, i]), spread(work[_DIAGONAL, i])
     best = steepest = spread(number(0))
-    for at in range(0, width, LINE_BYTES // K.itemsize):
+    for at in range(0, width, lane_count(best)):
         slope = top - load(work, (_RESIDUAL, at)) - load(work, (_FALL_BAR, at))
         steepest = larger(slope, steepest)
         curvature = multiply_add(load(K, (up, at)), minus_two, own + load(work, (_DIAGONAL, at)))
@@ -129,13 +131,13 @@ def _load_row(K: Floats, panels: Floats, i: int, turn: int, slot_of: Ints, owner
     slot_of[i], owner[slot] = slot, i
     count, n_columns, width = panels.shape
     home, lane, last = i // width, i % width, n_columns - 1
-    own = spread(panels[home, last, lane])
+    own = spread_at(panels, (home, last, lane))
     for p in range(0, count, 3):
         q, r = p + (p + 1 < count), p + 2 * (p + 2 < count)
         a, b = own + load(panels, (p, last, 0)), own + load(panels, (q, last, 0))
         c = own + load(panels, (r, last, 0))
         for k in range(last):
-            x = spread(panels[home, k, lane])
+            x = spread_at(panels, (home, k, lane))
             a = multiply_add(x, load(panels, (p, k, 0)), a)
             b = multiply_add(x, load(panels, (q, k, 0)), b)
             c = multiply_add(x, load(panels, (r, k, 0)), c)
@@ -188,7 +190,8 @@ def _take_steps(
     """
     size, (n_slots, width) = len(coef), K.shape
     on_demand = False if panels is None else len(panels) > 0
-    number, lanes = K.dtype.type, LINE_BYTES // K.itemsize
+    number = K.dtype.type
+    lanes = lane_count(spread(number(0)))
     for at in range(size):
         slot_of[at] = -1 if on_demand else at
     steps = passed = computed = _ZERO
