@@ -6,10 +6,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+ZERO: Any = np.int64(0)
+"""For a kernel to pass on, where numba would compile the callee once more for the literal."""
 
 # Enough to vectorise sums. Full fastmath would assume that there are no infinities.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -220,8 +221,15 @@ class _CachedRows(Gram):
         # The spare last entry is the slot of the owner of an unused slot.
         self._slot = np.full(len(source.size) + 1, -1)
         self._owner, self._last_use, self._uses = np.full(slots, -1), np.zeros(slots, int), 0
-        self._values = np.empty((slots, len(rows)), self.dtype)
-        self._stored = StoredGram(self._values, self.size, self.error, None, self.crew)
+
+    @cached_property
+    def _values(self) -> Floats:
+        """Made on first use, since the steps that open a solve borrow the same memory."""
+        return np.empty((len(self._owner), len(self._rows)), self.dtype)
+
+    @cached_property
+    def _stored(self) -> StoredGram:
+        return StoredGram(self._values, self.size, self.error, None, self.crew)
 
     def _fetched(self, sources: Ints) -> Ints:
         """The slots of as many rows as there is room for."""
@@ -233,11 +241,12 @@ class _CachedRows(Gram):
         self._slot[self._owner[stalest]] = -1
         self._slot[missing], self._owner[stalest] = stalest, missing
         self._last_use[stalest] = self._uses
+        values = self._values
 
         def strip(first: int) -> None:
             across = slice(first, first + _TILE)
             targets = self._rows[across]
-            self._values[stalest, across] = self._source.tile(missing, targets)[:, : len(targets)]
+            values[stalest, across] = self._source.tile(missing, targets)[:, : len(targets)]
 
         if len(missing):
             self.crew.map(strip, range(0, len(self._rows), _TILE), self._source.readers)

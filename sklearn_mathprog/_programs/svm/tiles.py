@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..._jit import jit_inlined, jit_unmanaged
+from ..._jit import ZERO, jit_inlined, jit_outlined, jit_unmanaged
 from ..._lanes import (
     LINE_BYTES,
     Lanes,
@@ -27,7 +27,7 @@ DISTANCE = 2  # exp(-gamma |x - z|^2)
 EXPANDED = 3  # 2^(x.z + h_x + h_z): twice as fast, but it cancels for rows far from the origin.
 
 _LOG2_E = 1 / math.log(2)
-_GROUP = 6  # The sums of so many sources fill the registers of AVX2.
+GROUP = 6  # The sums of so many sources fill the registers of AVX2.
 _MOST_GROUPS = 32  # A sweep's sums stay in the first-level cache,
 _SOURCE_CELLS = 2**15  # and its rows in the second.
 
@@ -52,7 +52,7 @@ def work_space(n_columns: int, dtype: np.dtype) -> tuple[Floats, Floats]:
 
     Both are flat, so that the compiler knows the distances within a group.
     """
-    sweep = _GROUP * min(_SOURCE_CELLS // (_GROUP * n_columns) + 1, _MOST_GROUPS)
+    sweep = GROUP * min(_SOURCE_CELLS // (GROUP * n_columns) + 1, _MOST_GROUPS)
     lanes = LINE_BYTES // dtype.itemsize
     return np.empty(sweep * (n_columns + 1), dtype), aligned_empty((sweep * lanes,), dtype)
 
@@ -67,6 +67,20 @@ def _group(groups: Floats, at: int) -> tuple[Lanes, ...]:
         spread_at(groups, (at + 4,)),
         spread_at(groups, (at + 5,)),
     )
+
+
+@jit_inlined
+def group_products(
+    groups: Floats, at: int, panels: Floats, p: int, n_columns: int
+) -> tuple[Lanes, ...]:
+    """The inner products of the group that starts `at` with a panel, plus its own last column."""
+    a, b, c, d, e, f = _group(groups, at + GROUP * n_columns)
+    for k in range(n_columns):
+        z = load(panels, (p, k, 0))
+        q, r, t, u, v, w = _group(groups, at + GROUP * k)
+        a, b, c = multiply_add(z, q, a), multiply_add(z, r, b), multiply_add(z, t, c)
+        d, e, f = multiply_add(z, u, d), multiply_add(z, v, e), multiply_add(z, w, f)
+    return a, b, c, d, e, f
 
 
 @jit_unmanaged
@@ -97,35 +111,30 @@ def evaluate(
     sweep = len(sums) // width
     for start in range(0, len(sources), sweep):
         count = sweep if start + sweep < len(sources) else len(sources) - start
-        n_groups = (count + _GROUP - 1) // _GROUP
+        n_groups = (count + GROUP - 1) // GROUP
         for g in range(n_groups):
-            for place in range(_GROUP):
-                s, at = _GROUP * g + place, _GROUP * g * (n_columns + 1) + place
+            for place in range(GROUP):
+                s, at = GROUP * g + place, GROUP * g * (n_columns + 1) + place
                 row = np.uint64(sources[np.uint64(start + (s if s < count else 0))])
-                groups[np.uint64(at + _GROUP * n_columns)] = 0.0  # The sum starts at 0, or at h.
+                groups[np.uint64(at + GROUP * n_columns)] = 0.0  # The sum starts at 0, or at h.
                 for k in range(X.shape[1]):
-                    groups[np.uint64(at + _GROUP * k)] = X[row, k]
+                    groups[np.uint64(at + GROUP * k)] = X[row, k]
 
         for p in range(first_panel, last_panel):
             for g in range(n_groups):
-                at = _GROUP * g * (n_columns + 1)
-                a, b, c, d, e, f = _group(groups, at + _GROUP * n_columns)
+                at = GROUP * g * (n_columns + 1)
                 if form == DISTANCE:
+                    a = b = c = d = e = f = zero
                     for k in range(n_columns):
                         z = load(panels, (p, k, 0))
-                        q, r, t, u, v, w = _group(groups, at + _GROUP * k)
+                        q, r, t, u, v, w = _group(groups, at + GROUP * k)
                         q, r, t, u, v, w = z - q, z - r, z - t, z - u, z - v, z - w
                         a, b = multiply_add(q, q, a), multiply_add(r, r, b)
                         c, d = multiply_add(t, t, c), multiply_add(u, u, d)
                         e, f = multiply_add(v, v, e), multiply_add(w, w, f)
                 else:
-                    for k in range(n_columns):
-                        z = load(panels, (p, k, 0))
-                        q, r, t, u, v, w = _group(groups, at + _GROUP * k)
-                        a, b = multiply_add(z, q, a), multiply_add(z, r, b)
-                        c, d = multiply_add(z, t, c), multiply_add(z, u, d)
-                        e, f = multiply_add(z, v, e), multiply_add(z, w, f)
-                at = _GROUP * g * width
+                    a, b, c, d, e, f = group_products(groups, at, panels, p, n_columns)
+                at = GROUP * g * width
                 store(sums, (at,), a)
                 store(sums, (at + width,), b)
                 store(sums, (at + 2 * width,), c)
@@ -162,6 +171,34 @@ def evaluate(
                         store(out, (start + s, p * width), v)
             if weighted:
                 store(out, (0, p * width), load(out, (0, p * width)) + total)
+
+
+@jit_outlined
+def fill_rows(
+    panels: Floats, rows: Ints, count: int, slot_of: Ints, group: Floats, K: Floats
+) -> None:
+    """Put the `EXPANDED` kernel of up to `GROUP` packed `rows`, with all others, into their slots.
+
+    `group` is work space. The first row stands in for any that are missing.
+    """
+    n_panels, n_columns, width = len(panels), panels.shape[1] - 1, panels.shape[2]
+    for place in range(GROUP):
+        rows[place] = row = rows[place if place < count else 0]
+        for k in range(n_columns + 1):
+            group[GROUP * k + place] = panels[row // width, k, row % width]
+    s0, s1, s2 = slot_of[rows[0]], slot_of[rows[1]], slot_of[rows[2]]
+    s3, s4, s5 = slot_of[rows[3]], slot_of[rows[4]], slot_of[rows[5]]
+    for p in range(n_panels):
+        a, b, c, d, e, f = group_products(group, ZERO, panels, p, n_columns)
+        z, at = load(panels, (p, n_columns, 0)), p * width
+        store(K, (s0, at), exp2(a + z))
+        if count > 1:
+            store(K, (s1, at), exp2(b + z))
+            store(K, (s2, at), exp2(c + z))
+        if count > 3:
+            store(K, (s3, at), exp2(d + z))
+            store(K, (s4, at), exp2(e + z))
+            store(K, (s5, at), exp2(f + z))
 
 
 @jit_unmanaged

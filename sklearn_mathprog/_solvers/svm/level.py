@@ -14,7 +14,7 @@ from ..._typing import Floats, Ints
 from .interior import MAX_ITERATIONS, dense_effort, solve_dense
 from .selection import COUNTS, choose_block, survey
 from .settings import Settings
-from .steps import Stepper
+from .steps import LEAST_SLOTS, Stepper
 
 LONGEST_MOVE = 5e7
 """The effort between two looks at the clock and at Ctrl-C."""
@@ -27,7 +27,9 @@ _MOST_KEPT, _MOST_NEW = 1024, 512
 _BLOCK_GAIN = 0.3  # A block is left at this share of the level's violation.
 _LEAST_TO_STRIDE, _WIDEST_STRIDE = 3000, 16
 _ROUND_EFFORT = 3e4
-_OPENING_ROWS, _OPENING_BYTES, _OPENING_CACHE = 8000, 2**20, 2**25
+_OPENING_ROWS, _OPENING_BYTES, _OPENING_EFFORT = 8000, 2**24, 4 * LONGEST_MOVE
+# Beyond so many rows, blocks compute a value of this cost again faster than a cache returns it.
+_CHEAP_VALUE, _MOST_CHEAP_ROWS = 0.9, 5000
 
 
 @dataclass
@@ -99,17 +101,18 @@ class Level:
     def open(self, goal: float) -> None:
         """Take plain SMO steps over all rows, where that is the cheapest start.
 
-        They compute the fewest kernel values, but one row at a time, which is fast only while
-        the packed rows stay in the processor's cache.
+        They compute the fewest kernel values, but a few rows at a time, which is fast only while
+        the packed rows stay in the processor's caches.
         """
-        count, dtype = len(self.rows), self.gram.dtype
-        panels = self.gram.expanded(self.rows, _OPENING_BYTES) if count <= _OPENING_ROWS else None
-        if panels is not None:
+        count, dtype, cost = len(self.rows), self.gram.dtype, self.gram.cost
+        most = _MOST_CHEAP_ROWS if cost < _CHEAP_VALUE else _OPENING_ROWS
+        if count > most or count**2 * cost > _OPENING_EFFORT:
+            return
+        if (panels := self.gram.expanded(self.rows, _OPENING_BYTES)) is not None:
             width = padded(count, dtype)
-            slots = int(min(_OPENING_CACHE, self._memory) / (width * dtype.itemsize))
-            cache = aligned_empty((min(max(slots, 2), count), width), dtype)
-            stepper = Stepper(cache, self._settings.shrinking, panels)
-            self._step_on_all(stepper, goal)
+            slots = max(int(self._settings.row_cache / (width * dtype.itemsize)), LEAST_SLOTS)
+            cache = aligned_empty((min(slots, count), width), dtype)
+            self._step_on_all(Stepper(cache, self._settings.shrinking, panels), goal)
 
     def round(self, goal: float) -> bool:
         """Optimise a block of rows by SMO steps, and say whether any moved."""

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._jit import jit_inlined, jit_outlined, jit_unmanaged
+from ..._jit import ZERO, jit_inlined, jit_outlined, jit_unmanaged
 from ..._lanes import (
     LINE_BYTES,
     aligned_empty,
     best_tag,
-    exp2,
     lane_count,
     larger,
     largest,
@@ -23,19 +22,25 @@ from ..._lanes import (
     padded,
     rough_inverse_root,
     spread,
-    spread_at,
     store,
     tagged,
 )
 from ..._programs.svm.dual import Box
+from ..._programs.svm.tiles import GROUP, fill_rows
 from ..._typing import Floats, Ints
+
+LEAST_SLOTS = GROUP + 1
+"""The rows that a cache must hold: a new group, and the partner of its first."""
 
 _OVERSHOOT = 1.4  # Once the steps zigzag, longer ones need fewer, as in over-relaxation.
 _NEGATIVE_CURVATURE = 1e-9
 _STEP_EFFORT = 60
 _NARROW_SHARE, _WIDEST_NARROW = 0.65, 1200
+_FEW_IN_PLAY = 0.3
 _NARROW_GAIN = 0.1  # A narrow stage ends at this share of the violation.
-_ZERO: Any = np.int64(0)  # numba would compile a helper once more for the literal.
+# Rows within this share of the violation from the worst are computed ahead. The share is less for
+# fewer columns than these, since reading them costs less and a wrong guess as much.
+_AHEAD_SHARE, _AHEAD_COLUMNS = 0.35, 50
 
 
 class Work(NamedTuple):
@@ -66,7 +71,9 @@ class Stepper:
         self._arrays: Any = (
             K,
             panels,
-            aligned_empty((4, self._width), dtype),
+            np.empty(0 if panels is None else GROUP * panels.shape[1], dtype),
+            np.empty(GROUP, np.int64),
+            aligned_empty((5, self._width), dtype),
             aligned_empty((narrow * shrinking, narrow_width), dtype),
             np.empty(self._width),
             *np.empty((4, self._width), np.int64),
@@ -86,7 +93,8 @@ class Stepper:
 
 
 # The rows of the work array. A bar is 0 where a row can move that way, and otherwise infinite.
-_RESIDUAL, _RISE_BAR, _FALL_BAR, _DIAGONAL = range(4)
+# The last is infinite where its kernel row has been computed.
+_RESIDUAL, _RISE_BAR, _FALL_BAR, _DIAGONAL, _KNOWN_BAR = range(5)
 
 
 @jit_inlined
@@ -123,29 +131,51 @@ def _find_falling(
 
 
 @jit_outlined
-def _load_row(K: Floats, panels: Floats, i: int, turn: int, slot_of: Ints, owner: Ints) -> None:
-    """Put the expanded RBF kernel of packed row i into the slot of K whose `turn` it is."""
-    slot = turn % len(K)
-    if turn >= len(K):
-        slot_of[owner[slot]] = -1
-    slot_of[i], owner[slot] = slot, i
-    count, n_columns, width = panels.shape
-    home, lane, last = i // width, i % width, n_columns - 1
-    own = spread_at(panels, (home, last, lane))
-    for p in range(0, count, 3):
-        q, r = p + (p + 1 < count), p + 2 * (p + 2 < count)
-        a, b = own + load(panels, (p, last, 0)), own + load(panels, (q, last, 0))
-        c = own + load(panels, (r, last, 0))
-        for k in range(last):
-            x = spread_at(panels, (home, k, lane))
-            a = multiply_add(x, load(panels, (p, k, 0)), a)
-            b = multiply_add(x, load(panels, (q, k, 0)), b)
-            c = multiply_add(x, load(panels, (r, k, 0)), c)
-        store(K, (slot, p * width), a)
-        store(K, (slot, q * width), b)
-        store(K, (slot, r * width), c)
-    for at in range(0, count * width, width):
-        store(K, (slot, at), exp2(load(K, (slot, at))))
+def _list_likely(
+    work: Floats, width: int, side: int, beyond: float, members: Ints, wanted: Ints
+) -> int:
+    """Add to the one `wanted` row some that are unknown, and violate by more than `beyond`.
+
+    Many of them will be needed, and a group costs little more than one row, since reading the
+    packed rows takes longest. Each is the worst of one stretch, which saves sorting.
+    """
+    number, count = work.dtype.type, 1
+    sign, none = spread(number(1 - 2 * side)), spread(number((1 - 2 * side) * beyond))
+    lanes, bar = lane_count(none), _RISE_BAR + side
+    stretch = (width // lanes // (GROUP - 1) + 1) * lanes
+    for first in range(0, width, stretch):
+        best = spread(number(0))
+        for at in range(first, first + stretch if first + stretch < width else width, lanes):
+            excess = sign * (load(work, (_RESIDUAL, at)) + load(work, (bar, at))) - none
+            best = larger(tagged(excess + load(work, (_KNOWN_BAR, at)), at), best)
+        if largest(best) > 0:
+            wanted[count], work[_KNOWN_BAR, best_tag(best)] = members[best_tag(best)], -np.inf
+            count += 1
+    return count
+
+
+@jit_outlined
+def _load_rows(
+    K: Floats,
+    panels: Floats,
+    group: Floats,
+    wanted: Ints,
+    count: int,
+    turn: int,
+    kept: int,
+    slot_of: Ints,
+    owner: Ints,
+) -> int:
+    """Compute rows into the slots from `turn` on, other than `kept`, and return the next turn."""
+    for at in range(count):
+        turn += turn % len(K) == kept
+        slot = turn % len(K)
+        if turn >= len(K):
+            slot_of[owner[slot]] = -1
+        slot_of[wanted[at]], owner[slot] = slot, wanted[at]
+        turn += 1
+    fill_rows(panels, wanted, count, slot_of, group, K)
+    return turn
 
 
 @jit_inlined
@@ -168,6 +198,8 @@ def _list_playing(
 def _take_steps(
     K: Floats,
     panels: Floats | None,
+    group: Floats,
+    wanted: Ints,
     work: Floats,
     narrow_K: Floats,
     before: Floats,
@@ -188,25 +220,26 @@ def _take_steps(
     some are `copied`. `slot_of` and `owner` map the rows to those of K, and back. It is one
     function since each further one adds to the time of compiling.
     """
-    size, (n_slots, width) = len(coef), K.shape
+    size, width = len(coef), K.shape[1]
     on_demand = False if panels is None else len(panels) > 0
-    number = K.dtype.type
+    ahead = len(group) / (GROUP * _AHEAD_COLUMNS)
+    number, ahead = K.dtype.type, _AHEAD_SHARE * (ahead if ahead < 1 else 1.0)
     lanes = lane_count(spread(number(0)))
     for at in range(size):
         slot_of[at] = -1 if on_demand else at
-    steps = passed = computed = _ZERO
+    steps = passed = computed = ZERO
     indefinite = False
 
     while (steps < max_steps) & (computed <= size):
         top, bottom, count = _list_playing(coef, residual, lower, upper, members)
         if not top - bottom > goal:
             break
-        # A copy pays once the steps return to the same rows.
-        narrow = (count <= len(narrow_K)) & (count < steps)
+        # A copy pays if it is much narrower, or once the steps return to the same rows.
+        narrow = (count <= len(narrow_K)) & ((count < steps) | (count < _FEW_IN_PLAY * size))
         if narrow:
             M, length, aim = narrow_K, 10 * count + 100, _NARROW_GAIN * (top - bottom)
         else:
-            M, count, length, aim = K, size, size // 4 + 50, 0.0
+            M, count, length, aim = K, size, size // 16 + 50, 0.0
         span = count + -count % lanes
         aim, first = 0.98 * (aim if aim > goal else goal), steps
         last = first + length if first + length < max_steps else max_steps
@@ -218,13 +251,15 @@ def _take_steps(
             work[_RISE_BAR, at] = 0.0 if real & (coef[row] < upper[row]) else -np.inf
             work[_FALL_BAR, at] = 0.0 if real & (coef[row] > lower[row]) else np.inf
             work[_DIAGONAL, at] = 1.0 if on_demand else K[row, row]
+            work[_KNOWN_BAR, at] = 0.0 if slot_of[row] < 0 else -np.inf
             if narrow | (on_demand & (computed == 0)):
                 M[0, at] = 0.0
             if real:
                 members[at], before[at], copied[at] = row, coef[row], 0
 
-        i = j = up = down = _ZERO
+        i = j = up = down = ZERO
         step = flat = 0.0
+        steepest = top - bottom
         while True:
             for side in range(2):
                 if side == 0:
@@ -242,9 +277,13 @@ def _take_steps(
                 row = members[j]
                 if not copied[j]:
                     if panels is not None and slot_of[row] < 0:
-                        computed += (side == 1) & (computed % n_slots == slot_of[members[i]])
-                        _load_row(K, panels, row, computed, slot_of, owner)
-                        computed += 1
+                        beyond = work[_RESIDUAL, i] - (1 - ahead if side else ahead) * steepest
+                        wanted[0], work[_KNOWN_BAR, j] = row, -np.inf
+                        many = _list_likely(work, span, side, beyond, members, wanted)
+                        kept = slot_of[members[i]]
+                        computed = _load_rows(
+                            K, panels, group, wanted, many, computed, kept, slot_of, owner
+                        )
                     if narrow:
                         source, copied[j] = slot_of[row], 1
                         for at in range(span):
@@ -283,8 +322,10 @@ def _take_steps(
                 row = members[member]
                 if coef[row] != before[member]:
                     if panels is not None and slot_of[row] < 0:
-                        _load_row(K, panels, row, computed, slot_of, owner)
-                        computed += 1
+                        wanted[0] = row
+                        computed = _load_rows(
+                            K, panels, group, wanted, ZERO + 1, computed, ZERO - 1, slot_of, owner
+                        )
                     back, source = spread(number(before[member] - coef[row])), slot_of[row]
                     for at in range(0, width, lanes):
                         now = multiply_add(load(K, (source, at)), back, load(work, (_RESIDUAL, at)))
