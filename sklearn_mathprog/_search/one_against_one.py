@@ -12,7 +12,7 @@ from .._programs.svm.dual import DualFit, TwoClasses
 from .._programs.svm.expansion import Expansion
 from .._programs.svm.gram import DOUBLE, Gram, LinearGram
 from .._programs.svm.kernel import dense
-from .._programs.svm.pairs import laid_out, winners
+from .._programs.svm.pairs import Machines, Pairs, winners
 from .._solvers.svm.folds import can_solve_together, solve_fold, solve_together
 from .._solvers.svm.routes import solve_path
 from .._solvers.svm.settings import Settings
@@ -35,17 +35,17 @@ def shared_with_rest(gram: Gram, settings: Settings) -> tuple[Gram, Settings]:
     return shared, replace(settings, memory=settings.memory - used)
 
 
-def solve_pairs(gram: Gram, pairs: Sequence[TwoClasses], settings: Settings) -> list[DualFit]:
+def solve_pairs(gram: Gram, pairs: Pairs, settings: Settings) -> Machines:
     def solve(pair: TwoClasses, settings: Settings) -> DualFit:
         return solve_path(gram, pair, [pair.C], settings)[0]
 
     if are_small(gram, pairs, settings):
         return solve_small(gram, pairs, settings)
-    return _each(solve, gram, pairs, 1, settings)
+    return Machines.of(_each(solve, gram, list(pairs), 1, settings))
 
 
 def solve_folds(
-    gram: Gram, pairs: Sequence[TwoClasses], costs: Floats, Cs: Sequence[float], settings: Settings
+    gram: Gram, pairs: Pairs, costs: Floats, Cs: Sequence[float], settings: Settings
 ) -> list[list[list[DualFit]]]:
     """The fits by pair, fold and C. A fold is a row of `costs`, which are 0 where it holds out.
 
@@ -61,10 +61,9 @@ def solve_folds(
             return solve_together(gram, folds, Cs, settings)
         return _each(partial(solve_fold, gram, Cs), gram, folds, len(Cs), settings)
 
-    largest = max(len(pair.rows) for pair in pairs)
-    if largest**2 * DOUBLE.itemsize > settings.row_cache / gram.readers:
+    if pairs.sizes.max() ** 2 * DOUBLE.itemsize > settings.row_cache / gram.readers:
         return [alone(pair, settings) for pair in pairs]  # Each needs the whole memory.
-    return _each(alone, gram, pairs, len(costs) * len(Cs), settings)
+    return _each(alone, gram, list(pairs), len(costs) * len(Cs), settings)
 
 
 def _each(
@@ -97,19 +96,18 @@ def scores_of(gram: Gram, pair: TwoClasses, fit: DualFit, rows: Ints) -> Floats:
 
 def predictions(
     gram: Gram,
-    pairs: Sequence[TwoClasses],
-    models: Sequence[Sequence[DualFit]],
+    pairs: Pairs,
+    models: Sequence[Machines],
     y: Ints,
-    n_classes: int,
     rows: Ints,
     break_ties: bool,
 ) -> Ints:
-    """The class that each model, a fit for each pair, gives to `rows` of the same matrix."""
-    coefs = [np.array([fit.coef for fit in fits]) for fits in zip(*models, strict=True)]
-    table = laid_out(pairs, coefs, n_classes, len(y))
+    """The class that each model gives to `rows` of the same matrix."""
+    n_classes = pairs.n_classes
+    table = pairs.laid_out(np.array([model.coef for model in models]), len(y))
     support = np.flatnonzero(table.any(axis=(0, 1)))
     support = support[np.argsort(y[support], kind="stable")]
-    intercepts = np.array([[fit.intercept for fit in fits] for fits in models])
+    intercepts = np.array([model.intercepts for model in models])
     counts = np.bincount(y[support], minlength=n_classes)
     expansion = Expansion(table.take(support, axis=2), counts, intercepts, gram.crew)
 

@@ -10,9 +10,8 @@ from sklearn.utils import Tags
 from ..._budget import Budget
 from ..._certificate import Certificate, InfeasibleError
 from ..._programs.program import Program
-from ..._programs.svm.dual import TwoClasses
 from ..._programs.svm.gram import Gram
-from ..._programs.svm.pairs import pair_problems
+from ..._programs.svm.pairs import Pairs, pair_problems
 from ..._search.one_against_one import shared_with_rest, solve_pairs
 from ..._solvers.svm.settings import Settings
 from ..._threads import Crew
@@ -91,19 +90,17 @@ class BaseKernelSVM(FittedMachines, CertifiedEstimator):
             gram, settings = shared_with_rest(gram, settings)
         problems = pair_problems(rows.y, rows.cost, len(rows.classes), C)
         try:
-            fits = solve_pairs(gram, problems, settings)
+            machines = solve_pairs(gram, problems, settings)
         except InfeasibleError:
             if self.kernel == "poly":
                 self._confirm_overlap(training, problems, settings)
             raise
-        self._keep(training, rows.given_weight, rows.class_weight, gamma, problems, fits)
+        self._keep(training, rows.given_weight, rows.class_weight, gamma, problems, machines)
         if not self.probability:
             return []
         return self._calibrate(gram, problems, training, rows.weight, settings)
 
-    def _confirm_overlap(
-        self, training: Training, problems: list[TwoClasses], settings: Settings
-    ) -> None:
+    def _confirm_overlap(self, training: Training, problems: Pairs, settings: Settings) -> None:
         """Whether a polynomial parts the classes does not depend on the units. Rounding does."""
         unit = training.with_unit_columns(centre=self.coef0 > 0 or self.degree == 1)
         formula = formula_of("poly", unit.gamma("scale"), self.coef0 > 0, self.degree)
@@ -119,7 +116,7 @@ class BaseKernelSVM(FittedMachines, CertifiedEstimator):
     def _calibrate(
         self,
         gram: Gram,
-        problems: list[TwoClasses],
+        problems: Pairs,
         training: Training,
         weight: Floats,
         settings: Settings,

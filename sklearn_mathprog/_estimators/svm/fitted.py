@@ -1,6 +1,6 @@
 """What a fitted support vector machine holds and predicts, in the layout of SVC."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,11 +11,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..._certificate import combine, is_finished
-from ..._programs.svm.dual import DualFit, TwoClasses
+from ..._certificate import is_finished
 from ..._programs.svm.expansion import Expansion
 from ..._programs.svm.kernel import dense
-from ..._programs.svm.pairs import laid_out, ranks, winners
+from ..._programs.svm.pairs import Machines, Pairs, ranks, winners
 from ..._threads import Crew, serial_blas
 from ..._typing import Data, Floats, Matrix
 from ..inputs import read_new_rows
@@ -48,12 +47,12 @@ class FittedMachines(ClassifierMixin):
         weight: Floats,
         class_weight: Floats,
         gamma: float,
-        problems: Sequence[TwoClasses],
-        fits: Sequence[DualFit],
+        pairs: Pairs,
+        machines: Machines,
     ) -> None:
         """`weight` is that of the caller's rows, among which a merged row's value is shared."""
         rows, n_classes = training.rows, len(training.rows.classes)
-        merged = laid_out(problems, [fit.coef for fit in fits], n_classes, len(rows.y))
+        merged = pairs.laid_out(machines.coef, len(rows.y))
         support = (merged.any(axis=0).take(rows.place) & (weight > 0)).nonzero()[0]
         support = support[np.argsort(rows.y[rows.place[support]], kind="stable")]
         places = rows.place[support]
@@ -63,20 +62,18 @@ class FittedMachines(ClassifierMixin):
         self.support_ = support.astype(np.int32)
         self.n_support_ = np.bincount(rows.y[places], minlength=n_classes).astype(np.int32)
         self.dual_coef_ = merged.take(places, axis=1) * shares
-        self.intercept_ = np.array([fit.intercept for fit in fits])
+        self.intercept_ = machines.intercepts
         self.support_vectors_ = (
             training.given[support] if training.has_formula else np.empty((0, 0))
         )
-        self.n_iter_ = (
-            np.array([fit.iterations for fit in fits]).clip(max=2**31 - 1).astype(np.int32)
-        )
+        self.n_iter_ = machines.iterations.clip(max=2**31 - 1).astype(np.int32)
         self.shape_fit_ = getattr(training.given, "shape", (len(weight),))
         self.probA_, self.probB_ = np.empty(0), np.empty(0)
-        self.certificate_ = combine([fit.certificate for fit in fits])
+        self.certificate_ = machines.certificate
         self.fit_status_ = int(not is_finished(self.certificate_.status))
         self._gamma = gamma
         self._support_items = take(training.given, support) if callable(self.kernel) else None
-        self._planes = training.planes(fits) if self.kernel == "linear" else None
+        self._planes = training.planes(machines.planes) if self.kernel == "linear" else None
         if sparse.issparse(self.support_vectors_):
             self.support_vectors_ = training.sparse_type(self.support_vectors_)
             self.dual_coef_ = training.sparse_type(self.dual_coef_)

@@ -5,9 +5,8 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from ..._certificate import Certificate
-from ..._programs.svm.dual import TwoClasses
 from ..._programs.svm.gram import Gram
-from ..._programs.svm.pairs import class_pairs
+from ..._programs.svm.pairs import Pairs, class_pairs
 from ..._search.one_against_one import NOT_REACHED, scores_of, solve_folds
 from ..._solvers.svm.settings import Settings
 from ..._typing import Floats, Ints
@@ -20,7 +19,7 @@ _MOST_COPIES = 2**20
 
 def fit_sigmoids(
     gram: Gram,
-    pairs: list[TwoClasses],
+    pairs: Pairs,
     y: Ints,
     weight: Floats,
     settings: Settings,
@@ -29,9 +28,8 @@ def fit_sigmoids(
     """Each pair's slope and offset of the log-odds of +1, and the folds' certificates."""
     held_out = _fold_shares(y, weight, generator)
     cost = np.zeros(len(y))
-    for pair in pairs:
-        cost[pair.rows] = pair.cost
-    solved = solve_folds(gram, pairs, cost * (1 - held_out), [pairs[0].C], settings)
+    cost[pairs.rows] = pairs.cost
+    solved = solve_folds(gram, pairs, cost * (1 - held_out), [pairs.C], settings)
     lines: list[tuple[float, float]] = []
     certificates = []
     for pair, paths in zip(pairs, solved, strict=True):

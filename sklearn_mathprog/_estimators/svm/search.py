@@ -11,11 +11,10 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from ..._budget import Budget
-from ..._certificate import Certificate, combine
+from ..._certificate import Certificate
 from ..._programs.program import Program
-from ..._programs.svm.dual import DualFit
 from ..._programs.svm.gram import Gram
-from ..._programs.svm.pairs import pair_problems
+from ..._programs.svm.pairs import Machines, pair_problems
 from ..._search.one_against_one import NOT_REACHED, predictions, shared_with_rest, solve_folds
 from ..._solvers.svm.settings import Settings
 from ..._threads import Crew
@@ -23,6 +22,7 @@ from ..._typing import Data, Floats, Ints
 from ..base import whole_fit
 from ..inputs import read_sample_weight
 from ..parameters import check_int, check_real
+from ..scoring import NO_SCORE
 from .base import BaseKernelSVM
 from .kernel_svm import KernelSVM
 from .training import Training, take
@@ -201,7 +201,7 @@ class _Search:
             solved = solve_folds(gram, self._pairs, costs, self._Cs, settings)
             for fold, paths in zip(folds, zip(*solved, strict=True), strict=True):
                 if not self._is_late():
-                    models = list(zip(*paths, strict=True))
+                    models = list(map(Machines.of, zip(*paths, strict=True)))
                     scores[:, fold.number] = self._scores(gram, fold, gamma, models)
         return scores
 
@@ -213,7 +213,7 @@ class _Search:
 
     def _batches(self) -> Iterator[list[_Fold]]:
         """As many folds at a time as a quarter of the memory has room for."""
-        coefficients = len(self._Cs) * sum(len(pair.rows) for pair in self._pairs)
+        coefficients = len(self._Cs) * len(self._pairs.rows)
         room = self._settings.memory / 4 / (_BYTES_PER_COEFFICIENT * coefficients)
         size = min(max(int(room), 2), _MOST_FOLDS_AT_ONCE)
         numbers = range(len(self._splits))
@@ -239,32 +239,26 @@ class _Search:
             factors = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, np.inf)
         return [_Fold(number, given, weight, factors, weight * factors[rows.y], test)]
 
-    def _scores(
-        self, gram: Gram, fold: _Fold, gamma: float, models: Sequence[Sequence[DualFit]]
-    ) -> Floats:
+    def _scores(self, gram: Gram, fold: _Fold, gamma: float, models: Sequence[Machines]) -> Floats:
         """The score of the fold's model at each C."""
-        for C, fits in zip(self._Cs, models, strict=True):
-            self.certificates.append(last := combine([fit.certificate for fit in fits]))
+        for C, model in zip(self._Cs, models, strict=True):
+            self.certificates.append(last := model.certificate)
             stage = f"C {C:.3g}, gamma {gamma:.3g}, fold {fold.number + 1}"
             self._progress.report(stage, last.objective, last.bound)
         rows, weight = self._training.rows, self._weight[fold.test]
         places = rows.place[fold.test]
         if self._scorer or self._owner.kernel == "linear" or (places < 0).any():
             each = zip(self._Cs, models, strict=True)
-            return np.array([self._score(gram, fold, C, gamma, fits) for C, fits in each])
-        classes = predictions(
-            gram, self._pairs, models, rows.y, len(rows.classes), places, self._owner.break_ties
-        )
+            return np.array([self._score(gram, fold, C, gamma, model) for C, model in each])
+        classes = predictions(gram, self._pairs, models, rows.y, places, self._owner.break_ties)
         return (classes == rows.y[places]) @ weight / weight.sum()
 
-    def _score(
-        self, gram: Gram, fold: _Fold, C: float, gamma: float, fits: Sequence[DualFit]
-    ) -> float:
+    def _score(self, gram: Gram, fold: _Fold, C: float, gamma: float, machines: Machines) -> float:
         """By way of a whole estimator, which is what a scorer takes."""
         if self._is_late():
             return np.nan
         training, model = self._training, self._owner._at(C, gamma)
-        model._keep(training, fold.given_weight, fold.class_weight, gamma, self._pairs, fits)
+        model._keep(training, fold.given_weight, fold.class_weight, gamma, self._pairs, machines)
         if hasattr(self._owner, "n_features_in_"):
             model.n_features_in_ = self._owner.n_features_in_
         if hasattr(self._owner, "feature_names_in_") and callable(model.kernel):
@@ -318,9 +312,6 @@ def _best(scores: Floats, cut_short: bool) -> tuple[int, int]:
     if not counts.any():
         if cut_short:
             return (len(counts) - 1) // 2, (counts.shape[1] - 1) // 2
-        raise ValueError(
-            "No fold of cv gave a score. Each needs positive sample_weight on both sides, and "
-            "enough validation rows for scoring."
-        )
+        raise ValueError(NO_SCORE)
     totals = np.where(counts == counts.max(), np.nansum(scores, axis=2), -np.inf)
     return divmod(int(np.argmax(totals >= totals.max() - 1e-10 * abs(totals.max()))), len(counts.T))

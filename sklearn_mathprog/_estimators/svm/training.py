@@ -11,7 +11,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from ..._programs.svm.dense_gram import DenseGram
-from ..._programs.svm.dual import DualFit
 from ..._programs.svm.gram import FormulaGram, Gram, LinearGram, StoredGram, TiledGram
 from ..._programs.svm.kernel import (
     EPS,
@@ -107,14 +106,14 @@ class Training:
             return FormulaGram(formula, X, accuracy, crew)
         return DenseGram(formula, X, accuracy, crew)
 
-    def planes(self, fits: Sequence[DualFit]) -> Matrix:
+    def planes(self, planes: Sequence[Matrix | None]) -> Matrix:
         """The weight vectors over the caller's columns. They are sparse if the rows are."""
         nothing = as_row_of(self.rows.X, np.zeros(self.rows.X.shape[1]))
-        planes = [nothing if fit.plane is None else fit.plane for fit in fits]
+        planes = [nothing if plane is None else plane for plane in planes]
         if self.columns is None:
             return np.concatenate(planes)
         kept = sparse.vstack(planes, format="csr")
-        shape = len(fits), self.given.shape[1]
+        shape = len(planes), self.given.shape[1]
         return sparse.csr_array((kept.data, self.columns[kept.indices], kept.indptr), shape=shape)
 
     def with_unit_columns(self, centre: bool) -> "Training":

@@ -72,7 +72,7 @@ class Box:
     def between_zero_and(cls, ends: Floats) -> "Box":
         return cls(np.minimum(ends, 0.0), np.maximum(ends, 0.0))
 
-    def selected(self, which: Ints | slice) -> "Box":
+    def selected(self, which: Ints | int) -> "Box":
         return Box(self.lower[which], self.upper[which])
 
     def extremes(self, coef: Floats, residual: Floats) -> tuple[float, float]:
@@ -154,7 +154,7 @@ class TwoClasses:
         return TwoClasses(self.rows[which], self.signs[which], self.cost[which], self.C)
 
     def measured(self, gram: Gram, coef: Floats, residual: Floats) -> Measures:
-        return Measures(*measure(coef, residual, self.ends, self.rows, gram.size, gram.error))
+        return measure(coef, residual, self.ends, self.rows, gram.size, gram.error)
 
     def program(self, gram: Gram, labels: Ints) -> Program:
         """The explicit QP, in the unsigned ``alpha_<label>``."""
@@ -184,11 +184,7 @@ class TwoClasses:
         """The gap is as measured, and the status comes from the optimality conditions."""
         if objective == np.inf and self.hard:
             raise NotSeparatedError(status)
-        objective = float(objective)
-        bound = max(min(float(bound), objective), 0.0)
-        # The floor follows the objective: at a huge C, the constant model's would hide any gap.
-        gap = relative_gap(objective, bound, abs(objective))
-        return Certificate(status, objective, bound, gap, scope, solver)
+        return _certificate(objective, bound, status, solver, scope)
 
     def _at_best_intercept(self, point: Measures, residual: Floats) -> Measures:
         """Away from the optimum the free rows disagree, so take the intercept of least loss."""
@@ -214,30 +210,52 @@ class TwoClasses:
         solver: str,
         iterations: int,
         indefinite: bool = False,
+        point: Measures | None = None,
     ) -> DualFit:
         """Decode and certify a feasible point. `stopped` is the status if it is not optimal."""
-        point = self.measured(gram, coef, residual)
-        convex = not (gram.semidefinite is False or indefinite)
-        if gram.semidefinite is None and point.squared_norm < -1e-9 * point.extent:
-            convex = False
-        if self.hard and convex:
+        point = point or self.measured(gram, coef, residual)
+        bent = point.is_bent(gram.semidefinite, indefinite)
+        if self.hard and not bent:
             refuse_overlap(point)
 
-        status: Status = "inaccurate" if is_finished(stopped) else stopped
-        if point.noise <= tol and point.violation <= tol:
-            status = "optimal" if convex else "feasible"
+        if point.meets(tol):
+            status: Status = "feasible" if bent else "optimal"
         else:
+            status = "inaccurate" if is_finished(stopped) else stopped
             point = self._at_best_intercept(point, residual)
-        squared_norm = max(point.squared_norm, 0.0) if convex else point.squared_norm
-        bound = point.alpha_sum - squared_norm / 2 - point.noise * point.alpha_norm
+        squared_norm, bound = point.norm_and_bound(bent)
         certificate = self.certificate(
             self.primal(squared_norm, point.loss, point.least_margin),
-            bound if convex else 0.0,
+            bound,
             status,
             solver,
-            _ASSUMED if convex and gram.semidefinite is None else None,
+            _ASSUMED if gram.semidefinite is None and not bent else None,
         )
         return DualFit(coef, point.intercept, certificate, iterations)
+
+
+def joint_certificate(gram: Gram, points: Measures, indefinite: Mask, solver: str) -> Certificate:
+    """Of the sum of several soft-margin problems, each of which `Measures.meets` its tolerance."""
+    bent = points.is_bent(gram.semidefinite, indefinite)
+    squared_norms, bounds = points.norm_and_bound(bent)
+    objectives = squared_norms / 2 + points.loss
+    return _certificate(
+        objectives.sum(),
+        np.maximum(np.minimum(bounds, objectives), 0.0).sum(),
+        "feasible" if bent.any() else "optimal",
+        solver,
+        _ASSUMED if gram.semidefinite is None and not bent.all() else None,
+    )
+
+
+def _certificate(
+    objective: float, bound: float, status: Status, solver: str, scope: str | None
+) -> Certificate:
+    objective = float(objective)
+    bound = max(min(float(bound), objective), 0.0)
+    # The floor follows the objective: at a huge C, the constant model's would hide any gap.
+    gap = relative_gap(objective, bound, abs(objective))
+    return Certificate(status, objective, bound, gap, scope, solver)
 
 
 def refuse_overlap(point: Measures) -> None:

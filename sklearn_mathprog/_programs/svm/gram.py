@@ -137,7 +137,9 @@ class StoredGram(Gram):
     def tile(self, sources: Ints, targets: Ints) -> Floats:
         out = self._empty_tile(sources, targets)
         self._in_ranges(
-            lambda a, b: copy_stored(self._values, sources[a:b], targets, out[a:b]),
+            lambda a, b: copy_stored(
+                self._values, sources[None, a:b], targets[None], out[None, a:b]
+            ),
             len(sources),
             out.size * self.cost,
         )
@@ -311,7 +313,7 @@ class LinearGram(FormulaGram):
         self._X = shifted(X, self.centres)
         super().__init__(Kernel("linear"), self._X, 0.0, crew)
 
-    def plane(self, rows: Ints, coef: Floats) -> Floats:
+    def plane(self, rows: Ints | slice, coef: Floats) -> Floats:
         return coef @ self._X[rows]
 
     def tile(self, sources: Ints, targets: Ints) -> Floats:

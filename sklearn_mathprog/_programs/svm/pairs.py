@@ -1,13 +1,14 @@
 """One against one: a problem for each pair of classes, SVC's layout of them, and their votes."""
 
 import functools
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..._typing import Floats, Ints
-from .dual import TwoClasses
+from ..._certificate import Certificate, combine
+from ..._typing import Floats, Ints, Matrix
+from .dual import DualFit, TwoClasses
 
 
 @functools.cache
@@ -16,7 +17,67 @@ def class_pairs(n_classes: int) -> Ints:
     return np.column_stack(np.triu_indices(n_classes, 1))
 
 
-def pair_problems(y: Ints, cost: Floats, n_classes: int, C: float) -> list[TwoClasses]:
+@dataclass(frozen=True)
+class Pairs:
+    """The problems of all pairs, end to end. Many classes make too many for an object each."""
+
+    rows: Ints
+    signs: Floats
+    cost: Floats
+    starts: Ints
+    sizes: Ints
+    n_classes: int
+    C: float
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, at: int) -> TwoClasses:
+        own = self.span(at)
+        return TwoClasses(self.rows[own], self.signs[own], self.cost[own], self.C)
+
+    def __iter__(self) -> Iterator[TwoClasses]:
+        return map(self.__getitem__, range(len(self)))
+
+    def span(self, at: int) -> slice:
+        return slice(self.starts[at], self.starts[at] + self.sizes[at])
+
+    def laid_out(self, coef: Floats, n_rows: int) -> Floats:
+        """Coefficients as in ``dual_coef_``, with a column for every row.
+
+        They may have a leading axis of models.
+        """
+        first, second = class_pairs(self.n_classes).T * n_rows
+        places = np.where(
+            self.signs > 0, (second - n_rows).repeat(self.sizes), first.repeat(self.sizes)
+        )
+        table = np.zeros((*coef.shape[:-1], (self.n_classes - 1) * n_rows))
+        table[..., places + self.rows] = coef
+        return table.reshape(*coef.shape[:-1], self.n_classes - 1, n_rows)
+
+
+@dataclass(frozen=True)
+class Machines:
+    """The fits of `Pairs`, with `coef` end to end, and the `DualFit.plane` of each."""
+
+    coef: Floats
+    intercepts: Floats
+    iterations: Ints
+    certificate: Certificate
+    planes: Sequence[Matrix | None]
+
+    @classmethod
+    def of(cls, fits: Sequence[DualFit]) -> "Machines":
+        return cls(
+            np.concatenate([fit.coef for fit in fits]),
+            np.array([fit.intercept for fit in fits]),
+            np.array([fit.iterations for fit in fits]),
+            combine([fit.certificate for fit in fits]),
+            [fit.plane for fit in fits],
+        )
+
+
+def pair_problems(y: Ints, cost: Floats, n_classes: int, C: float) -> Pairs:
     """The rows of positive cost in each pair, with SVC's signs.
 
     The first class of a pair is positive, unless there are only two classes.
@@ -29,23 +90,7 @@ def pair_problems(y: Ints, cost: Floats, n_classes: int, C: float) -> list[TwoCl
     rows = used[np.argsort(entries, kind="stable") // (n_classes - 1)]
     sizes = np.bincount(entries, minlength=count)
     signs = np.where(y[rows] == (second if n_classes == 2 else first).repeat(sizes), 1.0, -1.0)
-    cost, ends = cost[rows], [0, *sizes.cumsum().tolist()]
-    return [TwoClasses(rows[a:b], signs[a:b], cost[a:b], C) for a, b in pairwise(ends)]
-
-
-def laid_out(
-    pairs: Sequence[TwoClasses], coefs: Sequence[Floats], n_classes: int, n_rows: int
-) -> Floats:
-    """Each pair's coefficients as in ``dual_coef_``, with a column for every row.
-
-    The coefficients may have a leading axis of models.
-    """
-    table = np.zeros((*coefs[0].shape[:-1], n_classes - 1, n_rows))
-    first, second = class_pairs(n_classes).T.repeat([len(pair.rows) for pair in pairs], axis=1)
-    lines = np.where(np.concatenate([pair.signs for pair in pairs]) > 0, second - 1, first)
-    rows = np.concatenate([pair.rows for pair in pairs])
-    table[..., lines, rows] = np.concatenate(coefs, axis=-1)
-    return table
+    return Pairs(rows, signs, cost[rows], sizes.cumsum() - sizes, sizes, n_classes, C)
 
 
 def ranks(scores: Floats, n_classes: int) -> Floats:

@@ -220,10 +220,11 @@ def add_stored(values: Floats, sources: Ints, weights: Floats, targets: Ints, ou
 
 @jit_unmanaged
 def copy_stored(values: Floats, sources: Ints, targets: Ints, out: Floats) -> None:
-    """``out[:, :len(targets)] = values[sources][:, targets]``, and zeros after."""
-    for s in range(len(sources)):
-        i = sources[s]
-        for at in range(len(targets)):
-            out[s, at] = values[i, np.uint64(targets[at])]
-        for at in range(len(targets), out.shape[1]):
-            out[s, at] = 0.0
+    """For each b, put ``values[sources[b]][:, targets[b]]`` into ``out[b]``, and zeros after."""
+    for b in range(len(out)):
+        for s in range(sources.shape[1]):
+            i = np.uint64(sources[b, s])
+            for at in range(targets.shape[1]):
+                out[b, s, at] = values[i, np.uint64(targets[b, at])]
+            for at in range(targets.shape[1], out.shape[2]):
+                out[b, s, np.uint64(at)] = 0.0

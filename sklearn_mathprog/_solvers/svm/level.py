@@ -9,7 +9,7 @@ import numpy as np
 from ..._lanes import aligned_empty, padded
 from ..._programs.svm.dual import Box
 from ..._programs.svm.gram import DOUBLE, Gram, Product
-from ..._programs.svm.sums import Measures, measure
+from ..._programs.svm.sums import measure
 from ..._typing import Floats, Ints
 from .interior import MAX_ITERATIONS, dense_effort, solve_dense
 from .selection import COUNTS, choose_block, survey
@@ -95,8 +95,7 @@ class Level:
     def noise(self) -> float:
         """The likely rounding error in the residuals."""
         ends, gram = self.box.lower + self.box.upper, self.gram
-        sums = measure(self.coef, self.residual, ends, self.rows, gram.size, gram.error)
-        return Measures(*sums).noise
+        return measure(self.coef, self.residual, ends, self.rows, gram.size, gram.error).noise
 
     def open(self, goal: float) -> None:
         """Take plain SMO steps over all rows, where that is the cheapest start.

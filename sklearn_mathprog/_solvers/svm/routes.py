@@ -47,7 +47,7 @@ def solve_path(
             continue
         reader = reader or (gram if gram.rough else gram.focus(problem.rows, settings.row_cache))
         if fits:
-            point = point.carried_over(previous, problem)
+            point = point.carried_over(problem.signs, previous.ends, problem.ends, C / previous.C)
         if isinstance(gram, LinearGram):
             fits.append(_by_inner_products(gram, problem, settings, point))
         else:

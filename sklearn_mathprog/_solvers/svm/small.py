@@ -1,20 +1,24 @@
 """Problems so small that the general solver would spend longer on its set-up than on its steps.
 
-They share one stored kernel matrix and one work space. The few that are not solved by a brief run
-of steps go on to the general solver.
+They share one stored kernel matrix, and go in batches, which share each call of numpy. The few that
+are not solved by a brief run of steps go on to the general solver.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import accumulate
+import math
+from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
 
-from ..._certificate import is_finished
+from ..._certificate import Certificate, combine
 from ..._lanes import aligned_empty, padded
-from ..._programs.svm.dual import Box, DualFit, TwoClasses
+from ..._programs.svm.dual import Box, joint_certificate
 from ..._programs.svm.gram import DOUBLE, Gram, LinearGram, read_only
+from ..._programs.svm.kernel import as_row_of
+from ..._programs.svm.pairs import Machines, Pairs
+from ..._programs.svm.sums import Measures, measure_each
 from ..._programs.svm.tiles import copy_stored
+from ..._typing import Floats, Ints, Matrix
 from .level import LATE_STEPS, LONGEST_MOVE
 from .routes import solve_path, with_plane
 from .settings import Settings
@@ -22,58 +26,120 @@ from .smo import LEAST_FOR_SINGLE, Point
 from .steps import Stepper
 
 _STEPS_PER_ROW = 30
+_LARGEST_BATCH, _BATCH_VALUES = 128, 2**16  # Its matrices stay in the second-level cache.
 
 
-def are_small(gram: Gram, problems: Sequence[TwoClasses], settings: Settings) -> bool:
-    if settings.solver not in ("auto", "smo") or settings.max_iter is not None or problems[0].hard:
+def are_small(gram: Gram, pairs: Pairs, settings: Settings) -> bool:
+    if (
+        settings.solver not in ("auto", "smo")
+        or settings.max_iter is not None
+        or math.isinf(pairs.C)
+    ):
         return False
     values = len(gram.size) ** 2
     return (
         values * gram.cost <= LONGEST_MOVE
         and 2 * values * DOUBLE.itemsize <= settings.memory
-        and all(len(problem.rows) < LEAST_FOR_SINGLE for problem in problems)
+        and 0 < pairs.sizes.max() < LEAST_FOR_SINGLE
     )
 
 
-def solve_small(gram: Gram, problems: Sequence[TwoClasses], settings: Settings) -> list[DualFit]:
-    """The problems have the same C."""
-    if len(problems) == 1:
-        whole, K = None, gram.tile(problems[0].rows, problems[0].rows)
-    else:
-        every = np.arange(len(gram.size))
-        whole, most = read_only(gram.tile(every, every)), max(len(p.rows) for p in problems)
-        K = aligned_empty((most, padded(most, DOUBLE)), DOUBLE)
-    stepper, tol = Stepper(K, settings.shrinking), settings.tol
-    signs = np.concatenate([problem.signs for problem in problems])
-    cost = np.concatenate([problem.cost for problem in problems])
-    box, coefs = Box.between_zero_and(signs * (cost * problems[0].C)), np.zeros(len(signs))
-    linear = gram if isinstance(gram, LinearGram) else None
+def solve_small(gram: Gram, pairs: Pairs, settings: Settings) -> Machines:
+    return _Batches(gram, pairs, settings).solve()
 
-    def solve(problem: TwoClasses, last: int) -> DualFit:
-        count = len(problem.rows)
-        own = slice(last - count, last)
-        if whole is not None:
-            copy_stored(whole, problem.rows, problem.rows, K)
+
+class _Batches:
+    """A problem is a line of its batch's arrays. Rows of no cost make all as long as the first."""
+
+    def __init__(self, gram: Gram, pairs: Pairs, settings: Settings) -> None:
+        self._gram, self._pairs, self._settings = gram, pairs, settings
+        self._coef, self._intercepts = np.empty(len(pairs.rows)), np.empty(len(pairs))
+        self._steps = np.empty(len(pairs), np.int64)
+        self._planes: list[Matrix | None] = [None] * len(pairs)
+        self._certificates: list[Certificate] = []
+
+    def solve(self) -> Machines:
+        gram, pairs = self._gram, self._pairs
+        rows = pairs.rows if len(pairs) == 1 else np.arange(len(gram.size))
+        whole = gram.tile(rows, rows)
+        for batch in self._batches():
+            self._solve(batch, whole)
+        certificate = combine(self._certificates)
+        return Machines(self._coef, self._intercepts, self._steps, certificate, self._planes)
+
+    def _batches(self) -> Iterator[Ints]:
+        sizes = self._pairs.sizes
+        waiting = np.argsort(-sizes, kind="stable")
+        while len(waiting):
+            count = min(_BATCH_VALUES // (int(sizes[waiting[0]]) + 1) ** 2 + 1, _LARGEST_BATCH)
+            yield waiting[:count]
+            waiting = waiting[count:]
+
+    def _solve(self, batch: Ints, whole: Floats) -> None:
+        gram, pairs, settings = self._gram, self._pairs, self._settings
+        length = max(int(pairs.sizes[batch[0]]), 1)
+        real = np.arange(length) < pairs.sizes[batch, None]
+        places = (pairs.starts[batch, None] + np.arange(length)) * real
+        rows, signs, coefs = pairs.rows[places], pairs.signs[places], np.zeros(real.shape)
+        ends = signs * (pairs.cost[places] * real * pairs.C)
+        if len(pairs) == 1:
+            Ks = whole[None]
+        else:
+            Ks = aligned_empty((*rows.shape, padded(length, DOUBLE)), DOUBLE)
+            copy_stored(read_only(whole), rows, rows, Ks)
+
         late = settings.budget.expired()
-        coef, most = coefs[own], LATE_STEPS if late else _STEPS_PER_ROW * count
-        work = stepper.run(coef, signs[own], box.selected(own), 0.98 * tol, most)
-        residual = problem.signs - K[:count, :count] @ coef
-        indefinite = work.indefinite and not gram.semidefinite
-        if work.steps and (late or work.steps < most):
-            fit = problem.judged(
-                gram,
-                coef,
-                residual,
-                tol=tol,
-                stopped="time_limit" if late else "inaccurate",
-                solver="SMO",
-                iterations=work.steps,
-                indefinite=indefinite,
-            )
-            if late or is_finished(fit.certificate.status):
-                return fit if linear is None else with_plane(linear, problem, fit, settings)
-        start = Point(coef, residual, np.zeros(count), indefinite)
-        (fit,) = solve_path(gram, problem, [problem.C], settings, start)
-        return replace(fit, iterations=fit.iterations + work.steps)
+        stepper, box = Stepper(Ks[0], settings.shrinking), Box.between_zero_and(ends)
+        goal, most = 0.98 * settings.tol, LATE_STEPS if late else _STEPS_PER_ROW * length
+        steps, indefinite = stepper.run_each(Ks, coefs, signs.copy(), box, goal, most)
+        indefinite &= not gram.semidefinite
+        residuals = signs - (Ks[:, :, :length] @ coefs[:, :, None])[:, :, 0]
+        table = measure_each(coefs, residuals, ends, rows, gram.size, gram.error)
+        points = Measures(*table.T)
+        self._coef[places[real]] = coefs[real]
+        self._intercepts[batch], self._steps[batch] = points.intercept, steps
 
-    return list(map(solve, problems, accumulate(len(problem.rows) for problem in problems)))
+        solved = points.meets(settings.tol) & (steps > 0)
+        if solved.any():
+            points = Measures(*table[solved].T)
+            self._certificates.append(joint_certificate(gram, points, indefinite[solved], "SMO"))
+            if isinstance(gram, LinearGram):
+                self._add_planes(gram, batch[solved], rows[solved], coefs[solved])
+        for line in (~solved).nonzero()[0]:
+            coef, residual = coefs[line, real[line]], residuals[line, real[line]]
+            start = Point(coef, residual, np.zeros(len(coef)), bool(indefinite[line]))
+            self._finish(batch[line], start, late)
+
+    def _add_planes(self, gram: LinearGram, batch: Ints, rows: Ints, coefs: Floats) -> None:
+        if sparse.issparse(gram.X):  # One at a time, since each is dense at first.
+            for at, plane in zip(batch, map(gram.plane, rows, coefs), strict=True):
+                self._intercepts[at] -= plane @ gram.centres
+                self._planes[at] = as_row_of(gram.X, plane)
+            return
+        table, support = np.zeros((len(batch), len(gram.size))), coefs.nonzero()
+        table[support[0], rows[support]] = coefs[support]
+        planes = gram.plane(slice(None), table)
+        self._intercepts[batch] -= planes @ gram.centres
+        for at, plane in zip(batch.tolist(), planes[:, None], strict=True):
+            self._planes[at] = plane
+
+    def _finish(self, at: int, start: Point, late: bool) -> None:
+        gram, pair, settings = self._gram, self._pairs[at], self._settings
+        if late and self._steps[at]:
+            fit = pair.judged(
+                gram,
+                start.coef,
+                start.residual,
+                tol=settings.tol,
+                stopped="time_limit",
+                solver="SMO",
+                iterations=0,
+                indefinite=start.indefinite,
+            )
+            fit = with_plane(gram, pair, fit, settings) if isinstance(gram, LinearGram) else fit
+        else:
+            (fit,) = solve_path(gram, pair, [pair.C], settings, start)
+        self._coef[self._pairs.span(at)], self._intercepts[at] = fit.coef, fit.intercept
+        self._steps[at] += fit.iterations
+        self._planes[at] = fit.plane
+        self._certificates.append(fit.certificate)

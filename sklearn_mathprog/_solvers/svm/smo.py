@@ -49,15 +49,20 @@ class Point:
     def zero(cls, problem: TwoClasses) -> "Point":
         return cls(np.zeros(len(problem.rows)), problem.signs.copy(), np.zeros(len(problem.rows)))
 
-    def carried_over(self, old: TwoClasses, new: TwoClasses) -> "Point":
-        """A start for a larger C. If most coefficients are at an end, all grow with it."""
-        at_end = (self.coef == old.ends) & (self.coef != 0)
-        if np.count_nonzero(at_end) <= _CARRY * np.count_nonzero(self.coef):
+    def carried_over(self, signs: Floats, old_ends: Floats, ends: Floats, ratio: float) -> "Point":
+        """A start for a C that is `ratio` times larger, and the `ends` that go with it.
+
+        If most coefficients are at an end, all grow. The arrays may hold a problem in each line.
+        """
+        support = self.coef != 0
+        at_end = (self.coef == old_ends) & support
+        grows = at_end.sum(axis=-1, keepdims=True) > _CARRY * support.sum(axis=-1, keepdims=True)
+        if not grows.any():
             return Point(self.coef.copy(), self.residual.copy(), self.doubt.copy())
-        ratio = new.C / old.C
-        scaled = np.minimum(np.maximum(self.coef * ratio, new.box.lower), new.box.upper)
-        residual = new.signs + ratio * (self.residual - new.signs)
-        return Point(np.where(at_end, new.ends, scaled), residual, ratio * self.doubt)
+        factor = np.where(grows, ratio, 1.0)
+        scaled = signs * np.minimum(np.abs(self.coef * factor), np.abs(ends))
+        residual = signs + factor * (self.residual - signs)
+        return Point(np.where(at_end & grows, ends, scaled), residual, factor * self.doubt)
 
 
 def solve_smo(gram: Gram, problem: TwoClasses, settings: Settings, point: Point) -> DualFit:
@@ -65,9 +70,9 @@ def solve_smo(gram: Gram, problem: TwoClasses, settings: Settings, point: Point)
     return _Run(gram, problem, settings, point).solve()
 
 
-def single_precision_goal(problem: TwoClasses, tol: float) -> float | None:
+def single_precision_goal(C: float, cost_norm: float, tol: float) -> float | None:
     """The violation that single precision can reach, if it is safe."""
-    noise = 1e-7 * problem.C * math.sqrt(problem.cost @ problem.cost)
+    noise = 1e-7 * C * cost_norm
     return max(0.8 * tol, noise, 1e-5) if noise <= _WORST_SINGLE_NOISE else None
 
 
@@ -122,7 +127,8 @@ class _Run:
         problem, settings = self._problem, self._settings
         gram, goal = self._gram, 0.98 * settings.tol
         if len(problem.rows) >= LEAST_FOR_SINGLE and gram.rough:
-            if rough_goal := single_precision_goal(problem, settings.tol):
+            cost_norm = math.sqrt(problem.cost @ problem.cost)
+            if rough_goal := single_precision_goal(problem.C, cost_norm, settings.tol):
                 gram, goal = gram.rough, rough_goal
             gram = gram.focus(problem.rows, settings.row_cache)
         return gram, goal

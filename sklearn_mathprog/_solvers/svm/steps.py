@@ -27,7 +27,7 @@ from ..._lanes import (
 )
 from ..._programs.svm.dual import Box
 from ..._programs.svm.tiles import GROUP, fill_rows
-from ..._typing import Floats, Ints
+from ..._typing import Floats, Ints, Mask
 
 LEAST_SLOTS = GROUP + 1
 """The rows that a cache must hold: a new group, and the partner of its first."""
@@ -87,6 +87,16 @@ class Stepper:
         state = coef, residual, box.lower, box.upper, goal, max_steps
         steps, passed, computed, indefinite = _take_steps(*(self._arrays + state))
         return Work(steps, self._effort(steps, passed), computed, indefinite)
+
+    def run_each(
+        self, Ks: Floats, coefs: Floats, residuals: Floats, box: Box, goal: float, max_steps: int
+    ) -> tuple[Ints, Mask]:
+        """Like `run`, for a problem in each line with a matrix like K: steps and `indefinite`."""
+        space, limits = self._arrays[1:], (goal, max_steps)
+        each = zip(Ks, zip(coefs, residuals, box.lower, box.upper, strict=True), strict=True)
+        results = [_take_steps(K, *(space + state + limits)) for K, state in each]
+        steps, _, _, indefinite = zip(*results, strict=True)
+        return np.array(steps), np.array(indefinite)
 
     def _effort(self, steps: int, values: int) -> float:
         return _STEP_EFFORT * steps + values * self._value_effort
