@@ -1,24 +1,25 @@
 """Train with sigmoid units, steepen them to steps, and refit the output by LP.
 
 How much regularisation pays differs widely between data sets. So shallow networks are trained at
-a few strengths, each without a fold of the rows. Those of the strength that predicts the held-out
-rows best are steepened, under the teaching of all that predict about as well.
+a few strengths, each without a fold of the rows. One of the strength that predicts the held-out
+rows best is steepened, under the teaching of all that predict about as well. The votes are fitted
+to the taught rows too: a vertex of the cube holds few true rows, and their labels are noisy.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ..._budget import Budget
 from ..._programs.network import NetworkProblem
-from ..._typing import Floats, Mask, Matrix
-from . import views
+from ..._typing import Floats, Mask
+from . import teaching, views
 from .descent import descend
 from .features import Basis, Block, block_rows
-from .output import Trained, check_size, complete, voting_units
+from .output import Trained, check_size, complete, complete_as_taught
 from .schedule import CLOSEST, INSISTENT, ONE_UNIT, STRENGTHS, StageName, Strength
 from .smooth import SmoothNetworks, SmoothObjective
 from .starts import cluster_start, random_start
@@ -29,7 +30,8 @@ _NOTHING_LEARNT = 0.95
 _ONE_UNIT_FAVOUR = 0.98
 # A strength teaches if its held-out loss is within this factor of the least.
 _FIT_TO_TEACH = 1.25
-_MOST_PRUNINGS = 2
+# The starts race for this share of a stage's steps, and only the winner goes on.
+_HEAT = 0.2
 _FINALISTS = 3
 _INSISTING_ROUNDS = 6
 _WORK_FOR_STARTS = 2e7
@@ -67,9 +69,17 @@ def anneal(
     if sample is not problem:
         run = annealer.train(annealer.read(problem), _best(choice.runs), choice.strength, "shallow")
         choice = _Choice(choice.strength, [run], [run])
-    run = (annealer.insisting if closely else annealer.steepened)(problem, choice)
+    taught = annealer.taught(problem, choice)
+    if closely:
+        run = annealer.insisting(problem, choice)
+    else:
+        run = annealer.steepened(problem, taught, choice)
     stepped = networks.stepped(run.point)
     network = complete(problem, stepped.planes, budget, otherwise=stepped)
+    if taught is not None and not budget.expired():
+        as_taught = complete_as_taught(problem, taught, stepped.planes, budget) or network
+        if problem.is_solved_by(as_taught) or not problem.is_solved_by(network):
+            network = as_taught
     steps = max((entry["steps"] for entry in annealer.history), default=0)
     return Trained(network, annealer.history, steps)
 
@@ -98,10 +108,11 @@ class _Choice:
 
 @dataclass(frozen=True)
 class _Lesson:
-    """A problem, and its rows as the sigmoid stage reads them."""
+    """A problem, its rows as the sigmoid stage reads them, and how many rows they are worth."""
 
     problem: NetworkProblem
     blocks: list[Block]
+    n_rows: float
 
 
 @dataclass
@@ -156,30 +167,32 @@ class _Annealer:
                 break
         return _Choice(strength, runs)
 
-    def steepened(self, problem: NetworkProblem, choice: _Choice) -> _Run:
-        """Steepen each network, and take the best on to steps."""
-        strength, runs, teachers = choice.strength, choice.runs, choice.teachers
+    def taught(self, problem: NetworkProblem, choice: _Choice) -> NetworkProblem | None:
+        """The rows as the teacher would have them, or None for a close fit or at the deadline."""
+        if choice.strength is CLOSEST or self.budget.expired():
+            return None
+        networks = [self.networks.stepped(run.point) for run in choice.teachers]
+        teacher = teaching.Teacher.mean_of(networks)
+        if choice.strength is not ONE_UNIT:
+            teacher = teacher.with_kernel(problem, self.budget)
+        if self.budget.expired():
+            return None
+        return teaching.taught(problem, teacher, choice.strength.trust, self.generator)
 
-        def teacher(X: Matrix) -> Floats:
-            scores = (self.networks.scores(run.point, X) for run in teachers)
-            return reduce(np.add, scores) / len(teachers)
-
+    def steepened(
+        self, problem: NetworkProblem, taught: NetworkProblem | None, choice: _Choice
+    ) -> _Run:
+        """Steepen the most promising network to steps, on the taught rows if there are any."""
+        strength, runs = choice.strength, choice.runs
         if self.budget.expired():
             return _best(runs)
-        if strength is CLOSEST:
+        if taught is None:
             return self._stepped(self.read(problem), strength, runs)
-        lesson = self.read(views.taught(problem, teacher, strength.trust, self.generator))
-        run = self._stepped(lesson, strength, runs)
-        # The LP gives some units no vote. Without them, the rest learn to stand in for them.
-        for _ in range(_MOST_PRUNINGS):
-            if self.budget.expired():
-                break
-            voting = voting_units(problem, self.networks.stepped(run.point).planes, self.budget)
-            point = self.networks.keeping(run.point, voting)
-            if not voting.any() or np.array_equal(point, run.point):
-                break
-            run = self._stepped(lesson, strength, [_Run(run.start, point)])
-        return run
+        lesson = replace(self.read(taught), n_rows=float(taught.weight.sum()))
+        if len(runs) > 1:
+            heat = replace(self, max_iter=math.ceil(_HEAT * self.max_iter))
+            runs = [_best(heat.train(lesson, run, strength, "steep") for run in runs)]
+        return self._stepped(lesson, strength, runs)
 
     def insisting(self, problem: NetworkProblem, choice: _Choice) -> _Run:
         """Steepen each network again and again, with more cost on the rows that it got wrong.
@@ -211,13 +224,14 @@ class _Annealer:
     def read(self, problem: NetworkProblem) -> _Lesson:
         """The rows in blocks. No stage runs after the deadline, so none are made then."""
         in_time = (rows for rows in block_rows(problem.X) if not self.budget.expired())
-        return _Lesson(problem, [Block(problem, rows, self.networks.basis) for rows in in_time])
+        blocks = [Block(problem, rows, self.networks.basis) for rows in in_time]
+        return _Lesson(problem, blocks, problem.n_copies)
 
     def train(self, lesson: _Lesson, run: _Run, strength: Strength, name: StageName) -> _Run:
         if self.budget.expired():
             return _Run(run.start, run.point)
         problem = lesson.problem
-        stage = strength.stage(name, problem)
+        stage = strength.stage(name, lesson.n_rows)
         smooth = SmoothObjective(self.networks, lesson.blocks, stage, problem.alpha)
         point, value, steps = descend(smooth, run.point, self.max_iter, self.budget)
         self.history.append(
@@ -233,7 +247,8 @@ class _Annealer:
         return _Run(run.start, point, np.inf if self.budget.expired() else value)
 
     def _lesson(self, sample: NetworkProblem) -> _Lesson:
-        return _Lesson(sample, [Block(sample, np.arange(len(sample.y)), self.networks.basis)])
+        block = Block(sample, np.arange(len(sample.y)), self.networks.basis)
+        return _Lesson(sample, [block], sample.n_copies)
 
     def _begin(self, lesson: _Lesson, start: int) -> Floats:
         if start % 2:

@@ -16,10 +16,12 @@ from ..._typing import Floats, Ints, Mask
 # Planes are no model without their output, so its LP may run this long past the deadline.
 _OVERTIME_SECONDS = 0.3
 
-_NO_VOTE = 1e-6
 _SLIGHT = 1e-3
 _LEAST_PENALTY = 1e-8
 _SAME_LOSS = 1e-9
+_SCALES = 0.5 ** np.arange(8)
+# With more votes than this, an LP on all the taught rows would take most of the fit's time.
+_MOST_TAUGHT_VOTES = 256
 
 # Sums of votes on a binary grid are exact in any order, so a tied score is tied on every machine.
 _GRIDS = (1.0, 2.0**-4, 2.0**-10, 2.0**-44)
@@ -49,7 +51,8 @@ def complete(
     problem: NetworkProblem, planes: Planes, budget: Budget, otherwise: Network | None = None
 ) -> Network:
     """The best network on these planes, or `otherwise` if time ran out with the LP behind it."""
-    _, planes, vertices = _on_the_cube(problem, planes)
+    planes, codes = _distinct_units(problem, planes)
+    vertices = _on_the_cube(problem, codes)
     in_time = (
         budget.quiet() if budget.remaining() > _OVERTIME_SECONDS else Budget(_OVERTIME_SECONDS)
     )
@@ -61,11 +64,29 @@ def complete(
     return _tidied(_rounded(vertices, network))
 
 
-def voting_units(problem: NetworkProblem, planes: Planes, budget: Budget) -> Mask:
-    """The units that the output's LP has a use for."""
-    live, _, vertices = _on_the_cube(problem, planes)
-    votes, _ = _fit_output(vertices, budget.quiet())
-    return np.isin(np.arange(len(planes)), live[np.abs(votes).sum(axis=0) > _NO_VOTE])
+def complete_as_taught(
+    problem: NetworkProblem, taught: NetworkProblem, planes: Planes, budget: Budget
+) -> Network | None:
+    """The best network on these planes for the taught rows, at the best scale for the true ones.
+
+    None if that takes too long, or if on the true rows it is no better than constant scores.
+    """
+    if len(planes) * (problem.n_classes - 1) > _MOST_TAUGHT_VOTES:
+        return None
+    planes, codes = _distinct_units(problem, planes)
+    lesson, vertices = _on_the_cube(taught, planes.codes(taught.X)), _on_the_cube(problem, codes)
+    network = _rounded(lesson, Network(planes, *_fit_output(lesson, budget.quiet())))
+    scaled = (Network(planes, network.votes * by, network.bias * by) for by in _SCALES)
+    network = min(scaled, key=lambda one: vertices.objective(one, vertices.X))
+    gain = _constant_objective(problem) - vertices.objective(network, vertices.X)
+    return None if budget.expired() or gain <= GAP_FLOOR * problem.baseline else _tidied(network)
+
+
+def _constant_objective(problem: NetworkProblem) -> float:
+    """The least objective without units, where the m largest classes score 1 and the rest 0."""
+    n_classes, top = problem.n_classes, np.arange(1, problem.n_classes + 1)
+    share = np.cumsum(np.sort(problem.class_shares)[::-1])
+    return float(np.min(share * (top - 1) + (1 - share) * (n_classes + top - 1)))
 
 
 def _fit_output(vertices: NetworkProblem, budget: Budget) -> tuple[Floats, Floats]:
@@ -109,11 +130,10 @@ def clear_threshold(inputs: Floats, rounding: float) -> float | None:
     return float(inputs[fires].min() + inputs[~fires].max()) / 2
 
 
-def _on_the_cube(problem: NetworkProblem, planes: Planes) -> tuple[Ints, Planes, NetworkProblem]:
-    """One unit for each way in which the planes divide the rows, and the problem on their codes.
+def _distinct_units(problem: NetworkProblem, planes: Planes) -> tuple[Planes, Mask]:
+    """One unit for each way in which the planes divide the rows, and the rows' codes.
 
-    It returns those units' positions, their planes scaled so that an input is a distance in
-    standardised features, and a problem with one row for each class at each vertex of the cube.
+    The planes are scaled so that an input is a distance in standardised features.
     """
     length = np.linalg.norm(planes.coef * problem.scaling.scale, axis=1)
     planes = planes.times(1 / np.where(length > 0, length, 1.0))
@@ -128,10 +148,14 @@ def _on_the_cube(problem: NetworkProblem, planes: Planes) -> tuple[Ints, Planes,
             divisions.setdefault(np.packbits(fires ^ fires[0]).tobytes(), unit)
     live = np.fromiter(divisions.values(), dtype=np.intp)
     codes = (inputs > thresholds[:, None])[live].T
+    return Planes(planes.coef, planes.intercept - thresholds)[live], codes
+
+
+def _on_the_cube(problem: NetworkProblem, codes: Mask) -> NetworkProblem:
+    """The problem on the codes, with one row for each class at each vertex of the cube."""
     first, group = _distinct_rows(codes, problem.y)
     share = np.bincount(group, problem.share)
-    vertices = replace(problem, X=codes[first] * 1.0, y=problem.y[first], share=share)
-    return live, Planes(planes.coef, planes.intercept - thresholds)[live], vertices
+    return replace(problem, X=codes[first] * 1.0, y=problem.y[first], share=share)
 
 
 def _rounded(vertices: NetworkProblem, network: Network) -> Network:

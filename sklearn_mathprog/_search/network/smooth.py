@@ -8,6 +8,9 @@ has mean r and variance ``V = d^2 @ (1 - a^2)``, and the loss is::
 
 Plain sigmoids let the output lean on grey values that a step will not give. V charges for those,
 which moves the planes away from the rows.
+
+A capped loss is that less the same at ``r - 2 (1 - tau)``. It levels off, and so counts errors: a
+row that the network cannot get right stops pulling at the planes.
 """
 
 from dataclasses import dataclass
@@ -32,6 +35,7 @@ class Stage:
     vote_decay: float
     noise: float
     rounding: float
+    capped: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,13 @@ class SmoothNetworks:
 
     def scores(self, point: Floats, X: Matrix) -> Floats:
         """The scores with sigmoids, scaled so that a margin of 1 costs nothing."""
-        network = self.stepped(point)
-        inputs = network.planes.inputs(X)
-        return network.scores((1 + inputs / np.sqrt(1 + inputs**2)) / 2)
+        return sigmoid_scores(self.stepped(point), X)
+
+
+def sigmoid_scores(network: Network, X: Matrix) -> Floats:
+    """The network's scores with sigmoids for its steps."""
+    inputs = network.planes.inputs(X)
+    return network.scores((1 + inputs / np.sqrt(1 + inputs**2)) / 2)
 
 
 class SmoothObjective:
@@ -75,7 +83,9 @@ class SmoothObjective:
         self, space: SmoothNetworks, blocks: list[Block], stage: Stage, alpha: float
     ) -> None:
         self._space, self._blocks, self._alpha = space, blocks, alpha
-        self._shape = np.array([1 - space.tau, stage.noise, stage.rounding], dtype=np.float32)
+        self._shape = np.array(
+            [1 - space.tau, stage.noise, stage.rounding, stage.capped], dtype=np.float32
+        )
         self._decay = np.zeros(
             space.n_units * len(space.basis.metric) + space.n_classes * (space.n_units + 1)
         )
@@ -123,7 +133,7 @@ def _noisy_hinge(
     """
     n_units, n_classes = len(inputs), len(output)
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
-    target, noise, rounding = shape[0], shape[1], shape[2]
+    target, noise, rounding, capped = shape[0], shape[1], shape[2], shape[3]
     # These two hold r and V, and then the slopes by r and (doubled) by V.
     short, spread = work[3 * n_units], work[3 * n_units + 1]
     total = 0.0
@@ -153,10 +163,14 @@ def _noisy_hinge(
                         spread[i] += d * d * variance[i]
                 loss, slope = zero, zero
                 for i in range(size):
-                    root = np.sqrt(short[i] * short[i] + noise * spread[i] + rounding)
-                    hinge, rate = half * (short[i] + root), cost[i] / root
-                    short[i], spread[i] = rate * hinge, rate * half * noise
-                    loss += cost[i] * hinge
+                    blur, beyond = noise * spread[i] + rounding, short[i] - target - target
+                    root = np.sqrt(short[i] * short[i] + blur)
+                    far_root = np.sqrt(beyond * beyond + blur)
+                    hinge, excess = half * (short[i] + root), half * (beyond + far_root)
+                    rate, far_rate = cost[i] / root, capped * cost[i] / far_root
+                    short[i] = rate * hinge - far_rate * excess
+                    spread[i] = (rate - far_rate) * half * noise
+                    loss += cost[i] * (hinge - capped * excess)
                     slope -= short[i]
                 total += float(loss)
                 by_output[own, n_units] += slope

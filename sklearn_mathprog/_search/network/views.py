@@ -1,22 +1,14 @@
-"""The versions of the training rows that annealing uses: a sample, folds, and taught labels."""
-
-from collections.abc import Callable
-from dataclasses import replace
+"""The versions of the training rows that annealing uses: an order, a sample and folds."""
 
 import numpy as np
 
 from ..._programs.network import NetworkProblem
-from ..._typing import Floats, Matrix
+from ..._typing import Floats
 from .features import BLOCK_ROWS
 
 FOLDS = 5
 
 _LEAST_SAMPLED_OF_A_CLASS = 50
-
-# The points around the rows: how many, and how far off, as a share of the way between two rows.
-_MOST_POINTS = 3000
-_MOST_VALUES = 500_000
-_JITTER = 0.3
 
 
 def in_order_free_of_units(problem: NetworkProblem) -> NetworkProblem:
@@ -65,42 +57,3 @@ def without(problem: NetworkProblem, parts: Floats) -> NetworkProblem:
     """The problem less the given part of each row."""
     rows = np.flatnonzero(parts < 1)
     return problem.part(rows, (problem.share * (1 - parts))[rows])
-
-
-def taught(
-    problem: NetworkProblem,
-    teacher: Callable[[Matrix], Floats],
-    trust: float,
-    generator: np.random.Generator,
-) -> NetworkProblem:
-    """The rows as a teacher's scores would have them, with the say `trust` left to the labels.
-
-    Steep units can bend around any row, and would learn the noise. So a row weighs less as the
-    teacher doubts it, and passes to the rival class where the teacher is sure that it is wrong.
-    Few rows leave the planes room to stray, so the teacher also labels points around them.
-    """
-    n_rows = len(problem.y)
-    copies = min(_MOST_POINTS // int(problem.n_copies), _MOST_VALUES // max(problem.X.size, 1))
-    rows = np.tile(np.arange(n_rows), 1 + copies)
-    real = np.arange(len(rows)) < n_rows
-    X = problem.X
-    if copies:
-        there, back = generator.integers(n_rows, size=(2, len(rows)))
-        X = X[rows] + (X[np.where(real, back, there)] - X[back]) * _JITTER
-    scores = teacher(X)
-    if problem.n_classes == 2:
-        scores = np.hstack([np.zeros_like(scores), scores])
-    labels = np.where(real, problem.y[rows], scores.argmax(axis=1))
-    own = np.arange(len(rows)), labels
-    own_score, scores[own] = scores[own], -np.inf
-    say = trust * real
-    belief = say + (1 - say) * np.clip(own_score - scores.max(axis=1), -1.0, 1.0)
-    portion = np.where(real, 1.0, 1 / max(copies, 1))
-    cost = problem.share[rows] * portion * np.maximum(np.abs(belief), 1e-3)
-    return replace(
-        problem,
-        X=X,
-        y=np.where(belief > 0, labels, scores.argmax(axis=1)),
-        weight=problem.weight[rows] * portion,
-        share=cost / cost.sum(),
-    )

@@ -1,0 +1,91 @@
+"""The teacher of the annealing method, and the votes that are fitted to its rows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.kernel_ridge import KernelRidge
+
+from sklearn_mathprog._budget import Budget
+from sklearn_mathprog._programs.network import Network, NetworkProblem, Planes
+from sklearn_mathprog._programs.scaling import Scaling
+from sklearn_mathprog._search.network import kernel, teaching
+from sklearn_mathprog._search.network.distances import Landmarks
+from sklearn_mathprog._search.network.output import complete, complete_as_taught
+
+from .oracle import rings
+
+
+def problem_of(X, y, alpha=0.0):
+    weight = np.ones(len(y))
+    return NetworkProblem(X, y, weight, weight / len(y), y.max() + 1, alpha, Scaling.of(X, weight))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_distances_are_in_stretched_standard_units(form):
+    rng = np.random.default_rng(0)
+    X, stretch = rng.normal(size=(300, 3)) * [1e4, 1e-4, 0] + [0, 1e-3, 5], np.array([1, 2, 3])
+    Z = X[:, :2] / X[:, :2].std(axis=0) * stretch[:2]
+    expected = cdist(Z, Z[:40], "sqeuclidean")
+
+    landmarks = Landmarks(form(X[:40]), Scaling.of(form(X), np.ones(300)), stretch)
+    distances = np.vstack(list(landmarks.squared_distances(form(X))))
+    np.testing.assert_allclose(distances, expected, atol=1e-9)
+    nearest = np.sort(expected.argsort(axis=1)[:, :5], axis=1)
+    np.testing.assert_array_equal(landmarks.nearest(form(X), 5), nearest)
+
+
+def test_the_kernel_ridge_has_the_least_leave_one_out_error():
+    X, y = rings(24, n_columns=6)
+    Z, targets = (X - X.mean(axis=0)) / X.std(axis=0), 2.0 * y - 1
+    ours = kernel.fit_kernel_ridge(problem_of(X, y), np.ones(6), Budget(None))
+
+    def error(setting):
+        K, others = np.exp(-setting[0] / 6 * cdist(Z, Z, "sqeuclidean")), ~np.eye(24, dtype=bool)
+        ridged = K + setting[1] * np.eye(24)
+        guesses = [
+            row[rest] @ np.linalg.solve(ridged[rest][:, rest], targets[rest])
+            for row, rest in zip(K, others, strict=True)
+        ]
+        return np.mean((targets - guesses) ** 2)
+
+    best = min(((gamma, ridge) for gamma in kernel._GAMMAS for ridge in kernel._RIDGES), key=error)
+    assert ours.error == pytest.approx(error(best))
+    peer = KernelRidge(kernel="rbf", gamma=best[0] / 6, alpha=best[1]).fit(Z, targets)
+    np.testing.assert_allclose(ours.scores(X).ravel(), peer.predict(Z), atol=1e-9)
+
+
+@pytest.mark.parametrize(("trust", "label"), [(0.0, 1), (0.9, 0)])
+def test_a_sure_teacher_overrules_a_label_that_is_not_trusted(trust, label):
+    X = np.linspace(-1, 1, 40)[:, None]
+    y = (X[:, 0] > 0) * 1
+    y[-1] = 0
+    sign = Network(Planes(np.array([[50.0]]), np.zeros(1)), np.array([[2.0]]), np.array([-1.0]))
+
+    rows = teaching.taught(
+        problem_of(X, y), teaching.Teacher(sign), trust, np.random.default_rng(0)
+    )
+    np.testing.assert_array_equal(rows.X[:40], X)
+    np.testing.assert_array_equal(rows.y[:40], [*y[:-1], label])
+    points = rows.X[40:, 0]
+    np.testing.assert_array_equal(rows.y[40:], points > 0)
+    assert len(points) > 400
+
+
+def test_taught_votes_ignore_a_vertex_that_holds_one_wrong_label():
+    X, y = np.arange(10.0)[:, None], np.array([0, 0, 0, 0, 0, 1, 1, 1, 1, 0])
+    planes, problem = Planes(np.ones((2, 1)), np.array([-4.5, -8.5])), problem_of(X, y)
+    assert problem.objective(complete(problem, planes, Budget(None))) == 0
+
+    taught = replace(problem, y=(X[:, 0] > 4.5) * 1)
+    network = complete_as_taught(problem, taught, planes, Budget(None))
+    np.testing.assert_array_equal(network.planes.codes(X).ravel(), taught.y)
+    assert problem.objective(network) == pytest.approx(0.2)
+
+
+def test_taught_votes_that_lose_to_constant_scores_are_refused():
+    X, y = np.arange(10.0)[:, None], np.arange(10) // 5
+    planes, problem = Planes(np.ones((1, 1)), np.array([-4.5])), problem_of(X, y)
+    assert complete_as_taught(problem, replace(problem, y=1 - y), planes, Budget(None)) is None
