@@ -12,7 +12,7 @@ from .._programs.svm.dual import DualFit, TwoClasses
 from .._programs.svm.expansion import Expansion
 from .._programs.svm.gram import DOUBLE, Gram, LinearGram
 from .._programs.svm.kernel import dense
-from .._programs.svm.pairs import Machines, Pairs, winners
+from .._programs.svm.pairs import Fits, Machines, Pairs, winners
 from .._solvers.svm.folds import can_solve_together, solve_fold, solve_together
 from .._solvers.svm.routes import solve_path
 from .._solvers.svm.settings import Settings
@@ -46,24 +46,30 @@ def solve_pairs(gram: Gram, pairs: Pairs, settings: Settings) -> Machines:
 
 def solve_folds(
     gram: Gram, pairs: Pairs, costs: Floats, Cs: Sequence[float], settings: Settings
-) -> list[list[list[DualFit]]]:
-    """The fits by pair, fold and C. A fold is a row of `costs`, which are 0 where it holds out.
+) -> list[Fits] | None:
+    """The fits of each pair, or None if the time is up. All folds at one C come before the next.
 
-    The coefficients of a fit cover all rows of its pair. When the time is up, paths are short or
-    empty.
+    A fold is a row of `costs`, which are 0 where it holds out. The coefficients of a fit cover all
+    rows of its pair.
     """
 
-    def alone(pair: TwoClasses, settings: Settings) -> list[list[DualFit]]:
+    def alone(pair: TwoClasses, settings: Settings) -> Fits | None:
         if settings.budget.expired():
-            return [[] for _ in costs]
-        folds = [replace(pair, cost=cost[pair.rows]) for cost in costs]
-        if can_solve_together(gram, folds, settings):
-            return solve_together(gram, folds, Cs, settings)
-        return _each(partial(solve_fold, gram, Cs), gram, folds, len(Cs), settings)
+            return None
+        own = costs.take(pair.rows, axis=1)
+        if can_solve_together(gram, pair, own, settings):
+            return solve_together(gram, pair, own, Cs, settings)
+        folds = [replace(pair, cost=cost) for cost in own]
+        paths = _each(partial(solve_fold, gram, Cs), gram, folds, len(Cs), settings)
+        if min(map(len, paths)) < len(Cs):
+            return None
+        return Fits.of([path[at] for at in range(len(Cs)) for path in paths])
 
     if pairs.sizes.max() ** 2 * DOUBLE.itemsize > settings.row_cache / gram.readers:
-        return [alone(pair, settings) for pair in pairs]  # Each needs the whole memory.
-    return _each(alone, gram, list(pairs), len(costs) * len(Cs), settings)
+        solved = [alone(pair, settings) for pair in pairs]  # Each needs the whole memory.
+    else:
+        solved = _each(alone, gram, list(pairs), len(costs) * len(Cs), settings)
+    return None if settings.budget.expired() else [fits for fits in solved if fits]
 
 
 def _each(

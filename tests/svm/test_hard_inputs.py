@@ -7,6 +7,7 @@ from sklearn.datasets import load_breast_cancer, load_iris, make_moons
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_mathprog import InfeasibleError, KernelSVM
+from sklearn_mathprog._solvers.svm import newton
 
 from .support import assert_certified, blobs, fit_or_warn, kernel_matrix
 
@@ -37,7 +38,8 @@ def test_overflow_in_prediction_is_an_error():
 
 
 @pytest.mark.parametrize(("kernel", "C"), [("rbf", 1e7), ("poly", 1e6)])
-def test_a_stall_is_finished_by_the_interior_point_method(kernel, C):
+def test_a_stall_is_finished_by_the_interior_point_method(monkeypatch, kernel, C):
+    monkeypatch.setattr(newton, "_MOST_ROWS", 0)
     X, y = make_moons(200, noise=0.3, random_state=0)
     model = KernelSVM(kernel=kernel, C=C).fit(X, y)
     assert "interior-point" in model.certificate_.solver

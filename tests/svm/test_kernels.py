@@ -46,7 +46,8 @@ def test_the_kernels_stay_in_bounds_when_run_as_python():
     script = """
 import numpy as np
 from sklearn_mathprog import KernelSVM
-from sklearn_mathprog._solvers.svm import level, smo
+from sklearn_mathprog._solvers.svm import level, newton, smo, stepper
+stepper._first_pause, stepper._LEAST_STEPS, newton.Newton._effort = lambda _: 8, 8, lambda *_: 0.0
 level._ONE_BLOCK, smo.LEAST_FOR_SINGLE, smo._LEAST_TO_SHRINK = 5, 5, 5
 X = np.random.default_rng(0).normal(size=(19, 2))
 y = np.digitize(X[:, 0] - X[:, 1] ** 2, [-1, 0])

@@ -101,7 +101,7 @@ def test_unfinished_folds_give_one_warning():
     assert len(caught) == 1
 
 
-@pytest.mark.parametrize("ticks", [1, 150])
+@pytest.mark.parametrize("ticks", [1, 8, 40])
 def test_a_deadline_leaves_a_model(monkeypatch, ticks):
     X, y = blobs(100, apart=2)
     monkeypatch.setattr(_budget, "work_clock", itertools.count().__next__)

@@ -32,13 +32,13 @@ def fit_sigmoids(
     solved = solve_folds(gram, pairs, cost * (1 - held_out), [pairs.C], settings)
     lines: list[tuple[float, float]] = []
     certificates = []
-    for pair, paths in zip(pairs, solved, strict=True):
-        if settings.budget.expired():
+    for at, pair in enumerate(pairs):
+        if solved is None or settings.budget.expired():
             certificates.append(NOT_REACHED)
             lines += [_UNCALIBRATED] * (len(pairs) - len(lines))
             break
         parts = []
-        for shares, (fit,) in zip(held_out[:, pair.rows], paths, strict=True):
+        for shares, fit in zip(held_out[:, pair.rows], solved[at], strict=True):
             certificates.append(fit.certificate)
             if (held := shares > 0).any():
                 rows = pair.rows[held]

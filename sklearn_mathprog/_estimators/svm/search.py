@@ -199,10 +199,12 @@ class _Search:
         for folds in self._batches():
             costs = np.array([fold.cost for fold in folds])
             solved = solve_folds(gram, self._pairs, costs, self._Cs, settings)
-            for fold, paths in zip(folds, zip(*solved, strict=True), strict=True):
+            models = Machines.of_each_line(solved) if solved else []
+            del solved
+            for at, fold in enumerate(folds):
                 if not self._is_late():
-                    models = list(map(Machines.of, zip(*paths, strict=True)))
-                    scores[:, fold.number] = self._scores(gram, fold, gamma, models)
+                    path = models[at :: len(folds)]
+                    scores[:, fold.number] = self._scores(gram, fold, gamma, path)
         return scores
 
     def _is_late(self) -> bool:

@@ -72,7 +72,7 @@ class Box:
     def between_zero_and(cls, ends: Floats) -> "Box":
         return cls(np.minimum(ends, 0.0), np.maximum(ends, 0.0))
 
-    def selected(self, which: Ints | int) -> "Box":
+    def selected(self, which: Ints | slice) -> "Box":
         return Box(self.lower[which], self.upper[which])
 
     def extremes(self, coef: Floats, residual: Floats) -> tuple[float, float]:
@@ -210,10 +210,9 @@ class TwoClasses:
         solver: str,
         iterations: int,
         indefinite: bool = False,
-        point: Measures | None = None,
     ) -> DualFit:
         """Decode and certify a feasible point. `stopped` is the status if it is not optimal."""
-        point = point or self.measured(gram, coef, residual)
+        point = self.measured(gram, coef, residual)
         bent = point.is_bent(gram.semidefinite, indefinite)
         if self.hard and not bent:
             refuse_overlap(point)
@@ -236,9 +235,7 @@ class TwoClasses:
 
 def joint_certificate(gram: Gram, points: Measures, indefinite: Mask, solver: str) -> Certificate:
     """Of the sum of several soft-margin problems, each of which `Measures.meets` its tolerance."""
-    bent = points.is_bent(gram.semidefinite, indefinite)
-    squared_norms, bounds = points.norm_and_bound(bent)
-    objectives = squared_norms / 2 + points.loss
+    objectives, bounds, bent = _soft_values(gram, points, indefinite)
     return _certificate(
         objectives.sum(),
         np.maximum(np.minimum(bounds, objectives), 0.0).sum(),
@@ -246,6 +243,27 @@ def joint_certificate(gram: Gram, points: Measures, indefinite: Mask, solver: st
         solver,
         _ASSUMED if gram.semidefinite is None and not bent.all() else None,
     )
+
+
+def certificates_of(
+    gram: Gram, points: Measures, indefinite: Mask, solver: str
+) -> list[Certificate]:
+    """Of each of the problems that `joint_certificate` would add up."""
+    scope = _ASSUMED if gram.semidefinite is None else None
+    values = (array.tolist() for array in _soft_values(gram, points, indefinite))
+    return [
+        _certificate(objective, bound, "feasible", solver, None)
+        if bent
+        else _certificate(objective, bound, "optimal", solver, scope)
+        for objective, bound, bent in zip(*values, strict=True)
+    ]
+
+
+def _soft_values(gram: Gram, points: Measures, indefinite: Mask) -> tuple[Floats, Floats, Mask]:
+    """The objectives, the bounds, and which problems are not convex."""
+    bent = points.is_bent(gram.semidefinite, indefinite)
+    squared_norms, bounds = points.norm_and_bound(bent)
+    return squared_norms / 2 + points.loss, bounds, bent
 
 
 def _certificate(

@@ -57,6 +57,31 @@ class Pairs:
 
 
 @dataclass(frozen=True)
+class Fits:
+    """Several fits of one pair. Each field has a line for each, with what a `DualFit` holds."""
+
+    coefs: Floats
+    intercepts: Floats
+    iterations: Ints
+    certificates: Sequence[Certificate]
+    planes: Sequence[Matrix | None]
+
+    @classmethod
+    def of(cls, fits: Sequence[DualFit]) -> "Fits":
+        return cls(
+            np.array([fit.coef for fit in fits]),
+            np.array([fit.intercept for fit in fits]),
+            np.array([fit.iterations for fit in fits]),
+            [fit.certificate for fit in fits],
+            [fit.plane for fit in fits],
+        )
+
+    def __iter__(self) -> Iterator[DualFit]:
+        fields = self.coefs, self.intercepts, self.certificates, self.iterations, self.planes
+        return map(DualFit, *fields)
+
+
+@dataclass(frozen=True)
 class Machines:
     """The fits of `Pairs`, with `coef` end to end, and the `DualFit.plane` of each."""
 
@@ -75,6 +100,17 @@ class Machines:
             combine([fit.certificate for fit in fits]),
             [fit.plane for fit in fits],
         )
+
+    @classmethod
+    def of_each_line(cls, pairs: Sequence[Fits]) -> list["Machines"]:
+        fields = (
+            np.hstack([fits.coefs for fits in pairs]),
+            np.column_stack([fits.intercepts for fits in pairs]),
+            np.column_stack([fits.iterations for fits in pairs]),
+            map(combine, zip(*(fits.certificates for fits in pairs), strict=True)),
+            zip(*(fits.planes for fits in pairs), strict=True),
+        )
+        return list(map(cls, *fields))
 
 
 def pair_problems(y: Ints, cost: Floats, n_classes: int, C: float) -> Pairs:

@@ -7,18 +7,22 @@ that fail this check step again, and any that stall go to the general solver.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from ..._certificate import Certificate
 from ..._lanes import TAGS
-from ..._programs.svm.dual import Box, DualFit, TwoClasses
+from ..._programs.svm.dual import Box, DualFit, TwoClasses, certificates_of
 from ..._programs.svm.gram import Gram, LinearGram
+from ..._programs.svm.pairs import Fits
 from ..._programs.svm.sums import Measures, measure_each
+from ..._typing import Floats, Ints
 from .level import LONGEST_MOVE, allowed_steps
 from .routes import solve_path
 from .settings import Settings
 from .smo import Point, single_precision_goal, solve_smo
-from .steps import Stepper
+from .stepper import Stepper
 
 _LONGEST_CHECK = 1e9
 _PASSES = 4
@@ -39,130 +43,153 @@ def _widened(fit: DualFit, fold: TwoClasses) -> DualFit:
     return replace(fit, coef=coef)
 
 
-def can_solve_together(gram: Gram, folds: Sequence[TwoClasses], settings: Settings) -> bool:
-    if settings.solver not in ("auto", "smo") or isinstance(gram, LinearGram):
+def can_solve_together(gram: Gram, pair: TwoClasses, costs: Floats, settings: Settings) -> bool:
+    """`costs` has a line for each fold. The pair's own C is the largest."""
+    if settings.solver not in ("auto", "smo") or isinstance(gram, LinearGram) or pair.hard:
         return False
-    if folds[0].hard or not all(fold.two_sided for fold in folds):
+    if not ((costs @ (pair.signs > 0) > 0) & (costs @ (pair.signs < 0) > 0)).all():
         return False
-    count, dtype = len(folds[0].rows), _stepping_gram(gram, folds[0], settings).dtype
+    count, dtype = len(pair.rows), _stepping_gram(gram, pair.C, costs, settings).dtype
     fits = count <= TAGS and count**2 * dtype.itemsize <= settings.row_cache
     return fits and count**2 * gram.cost <= _LONGEST_CHECK
 
 
-def _stepping_gram(gram: Gram, pair: TwoClasses, settings: Settings) -> Gram:
-    safe = single_precision_goal(pair.C, float(np.linalg.norm(pair.cost)), settings.tol)
+def _stepping_gram(gram: Gram, C: float, costs: Floats, settings: Settings) -> Gram:
+    safe = single_precision_goal(C, float(np.linalg.norm(costs[0])), settings.tol)
     return gram.rough if safe and gram.rough else gram
 
 
 def solve_together(
-    gram: Gram, folds: Sequence[TwoClasses], Cs: Sequence[float], settings: Settings
-) -> list[list[DualFit]]:
-    """Each fold's path over the increasing `Cs`. The folds' own C is the largest of those."""
-    return _Together(gram, folds, Cs, settings).solve()
+    gram: Gram, pair: TwoClasses, costs: Floats, Cs: Sequence[float], settings: Settings
+) -> Fits | None:
+    """The folds at each of the increasing `Cs`, or None if the time is up."""
+    return _Together(gram, pair, costs, Cs, settings).solve()
 
 
 class _Together:
     """A fit is a line of the arrays. All folds at one C come before those at the next."""
 
     def __init__(
-        self, gram: Gram, folds: Sequence[TwoClasses], Cs: Sequence[float], settings: Settings
+        self, gram: Gram, pair: TwoClasses, costs: Floats, Cs: Sequence[float], settings: Settings
     ) -> None:
-        self._gram, self._folds, self._Cs, self._settings = gram, folds, Cs, settings
-        self._rows, self._signs = folds[0].rows, folds[0].signs
-        self._K = _stepping_gram(gram, folds[0], settings).tile(self._rows, self._rows)
-        self._threads = gram.readers if len(self._rows) >= _LEAST_ROWS_TO_SHARE else 1
+        self._gram, self._costs, self._Cs, self._settings = gram, costs, Cs, settings
+        self._rows, self._signs = pair.rows, pair.signs
+        self._K = _stepping_gram(gram, pair.C, costs, settings).tile(self._rows, self._rows)
+        self._large = len(self._rows) >= _LEAST_ROWS_TO_SHARE
+        self._threads = gram.readers if self._large else 1
         self._idle_steppers: list[Stepper] = []
 
-        costs, count = np.array([fold.cost for fold in folds]), len(Cs) * len(folds)
-        self._cost_norms = np.linalg.norm(costs, axis=1).tolist()
+        count = len(Cs) * len(costs)
+        self._goals = [0.9 * settings.tol] * count
+        if self._K.dtype != gram.dtype:
+            each = product(Cs, np.linalg.norm(costs, axis=1).tolist())
+            self._goals = [
+                single_precision_goal(C, norm, settings.tol) or self._goals[0] for C, norm in each
+            ]
         self._ends = np.multiply.outer(Cs, costs * self._signs).reshape(count, -1)
         self._box = Box.between_zero_and(self._ends)
-        self._coefs, self._residuals = np.zeros((2, *self._ends.shape))
-        self._steps, self._indefinite, self._stalled = [0] * count, [False] * count, [False] * count
-        self._fits: dict[int, DualFit] = {}
+        self._coefs, self._residuals = np.zeros(self._ends.shape), np.empty(self._ends.shape)
+        self._intercepts, self._steps = np.empty(count), np.zeros(count, np.int64)
+        self._indefinite, self._stalled = np.zeros((2, count), bool)
+        self._certificates: dict[int, Certificate] = {}
 
-    def solve(self) -> list[list[DualFit]]:
-        crew, reached = self._settings.crew, self._walk()
-        waiting = list(range(reached))
+    def solve(self) -> Fits | None:
+        crew, count = self._settings.crew, len(self._coefs)
+        if not self._walk():
+            return None
+        waiting = np.arange(count)
+        self._goals = [0.9 * self._settings.tol] * count
         for number in range(_PASSES):
-            self._check(waiting)
-            waiting = [line for line in waiting if line not in self._fits]
-            again = [line for line in waiting if not self._stalled[line]]
+            waiting = self._check(waiting)
+            again = [slice(line, line + 1) for line in waiting[~self._stalled[waiting]]]
             if not again or number == _PASSES - 1:
                 break
             crew.map(self._step, again, self._threads)
         del self._K, self._idle_steppers
-        crew.map(self._finish, waiting, self._threads)
-        count = len(self._folds)
-        return [[self._fits[line] for line in range(at, reached, count)] for at in range(count)]
+        crew.map(self._finish, waiting.tolist(), self._threads)
+        if self._settings.budget.expired():
+            return None
+        certificates = [self._certificates[line] for line in range(count)]
+        iterations = np.maximum(self._steps, 1)
+        return Fits(self._coefs, self._intercepts, iterations, certificates, [None] * count)
 
-    def _walk(self) -> int:
-        """Start each C from the last, and say how many lines were reached in time."""
-        count, coefs, residuals = len(self._folds), self._coefs, self._residuals
-        residuals[:count] = self._signs
+    def _walk(self) -> bool:
+        """Start each C from the last, and say whether all were reached in time."""
+        count, coefs, residuals = len(self._costs), self._coefs, self._residuals
+        residuals[:count], size = self._signs, 1 if self._large else count
         for number, C in enumerate(self._Cs):
             last, now = (slice(at * count, (at + 1) * count) for at in (number - 1, number))
             if number:
-                if self._settings.budget.expired():
-                    return now.start
                 point = Point(coefs[last], residuals[last], np.zeros(1)).carried_over(
                     self._signs, self._ends[last], self._ends[now], C / self._Cs[number - 1]
                 )
                 coefs[now], residuals[now] = point.coef, point.residual
-            self._settings.crew.map(self._step, range(now.start, now.stop), self._threads)
-        return len(coefs)
+            parts = [slice(first, first + size) for first in range(now.start, now.stop, size)]
+            self._settings.crew.map(self._step, parts, self._threads)
+            if self._settings.budget.expired():
+                return False
+        return True
 
-    def _step(self, line: int) -> None:
-        settings, taken = self._settings, self._steps[line]
-        goal = 0.9 * settings.tol
-        if self._K.dtype != self._gram.dtype and not taken:
-            at, fold = divmod(line, len(self._folds))
-            goal = single_precision_goal(self._Cs[at], self._cost_norms[fold], settings.tol) or goal
+    def _step(self, lines: slice) -> None:
+        """The lines have taken equally many steps."""
+        settings, taken = self._settings, int(self._steps[lines.start])
         try:
             stepper = self._idle_steppers.pop()
         except IndexError:
             stepper = Stepper(self._K, settings.shrinking)
         most = allowed_steps(stepper, len(self._rows), taken, 4 * LONGEST_MOVE, settings)
-        box = self._box.selected(line)
-        work = stepper.run(self._coefs[line], self._residuals[line], box, goal, most)
+        coefs, box, goals = self._coefs[lines], self._box.selected(lines), self._goals[lines]
+        steps, indefinite = stepper.run_each(
+            [self._K] * len(coefs), coefs, self._residuals[lines], box, goals, most
+        )
         self._idle_steppers.append(stepper)
-        self._steps[line] += work.steps
-        self._indefinite[line] |= work.indefinite and not self._gram.semidefinite
-        self._stalled[line] = work.steps == most
+        self._steps[lines] += steps
+        self._stalled[lines] = steps == most
+        if not self._gram.semidefinite:
+            self._indefinite[lines] |= indefinite
 
-    def _check(self, lines: list[int]) -> None:
-        """Compute exact residuals, and give a result to each fit that is optimal or must stop."""
-        gram, settings, coefs = self._gram, self._settings, self._coefs[lines]
+    def _check(self, lines: Ints) -> Ints:
+        """Compute exact residuals, certify the fits that are optimal, and return the others."""
+        gram, coefs = self._gram, self._coefs[lines]
         residuals = self._signs - gram.products(coefs, self._rows, self._rows)
         self._residuals[lines] = residuals
         table = measure_each(
             coefs, residuals, self._ends[lines], self._rows[None], gram.size, gram.error
         )
-        late = settings.budget.expired()
-        for line, point in zip(lines, map(Measures._make, table.tolist()), strict=True):
-            if point.meets(settings.tol) or late or self._steps[line] == settings.max_iter:
-                self._fits[line] = self._problem(line).judged(
-                    gram,
-                    self._coefs[line],
-                    self._residuals[line],
-                    tol=settings.tol,
-                    stopped="time_limit" if late else "iteration_limit",
-                    solver="SMO",
-                    iterations=max(self._steps[line], 1),
-                    indefinite=self._indefinite[line],
-                    point=point,
-                )
-
-    def _problem(self, line: int) -> TwoClasses:
-        at, fold = divmod(line, len(self._folds))
-        return TwoClasses(self._rows, self._signs, self._folds[fold].cost, self._Cs[at])
+        met = Measures(*table.T).meets(self._settings.tol)
+        points, solved = Measures(*table[met].T), lines[met]
+        self._intercepts[solved] = points.intercept
+        certificates = certificates_of(gram, points, self._indefinite[solved], "SMO")
+        self._certificates.update(zip(solved.tolist(), certificates, strict=True))
+        return lines[~met]
 
     def _finish(self, line: int) -> None:
-        fold, settings = self._problem(line), self._settings
-        if settings.max_iter is not None:
-            settings = replace(settings, max_iter=settings.max_iter - self._steps[line])
-        kept = fold.cost > 0
+        """Hand a fit to the general solver, unless it has no steps left."""
+        gram, settings, steps = self._gram, self._settings, int(self._steps[line])
+        if settings.budget.expired():
+            return
+        at, fold = divmod(line, len(self._costs))
+        kept, indefinite = self._costs[fold] > 0, bool(self._indefinite[line])
+        problem = TwoClasses(self._rows, self._signs, self._costs[fold], self._Cs[at]).selected(
+            kept
+        )
         coef, residual = self._coefs[line, kept], self._residuals[line, kept]
-        point = Point(coef, residual, np.zeros(len(coef)), self._indefinite[line])
-        fit = solve_smo(self._gram, fold.selected(kept), settings, point)
-        self._fits[line] = _widened(fit, fold)
+        if steps == settings.max_iter:
+            fit = problem.judged(
+                gram,
+                coef,
+                residual,
+                tol=settings.tol,
+                stopped="iteration_limit",
+                solver="SMO",
+                iterations=0,
+                indefinite=indefinite,
+            )
+        else:
+            if settings.max_iter is not None:
+                settings = replace(settings, max_iter=settings.max_iter - steps)
+            point = Point(coef, residual, np.zeros(len(coef)), indefinite)
+            fit = solve_smo(gram, problem, settings, point)
+        self._coefs[line, kept], self._intercepts[line] = fit.coef, fit.intercept
+        self._steps[line] += fit.iterations
+        self._certificates[line] = fit.certificate

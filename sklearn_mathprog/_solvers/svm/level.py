@@ -14,7 +14,8 @@ from ..._typing import Floats, Ints
 from .interior import MAX_ITERATIONS, dense_effort, solve_dense
 from .selection import COUNTS, choose_block, survey
 from .settings import Settings
-from .steps import LEAST_SLOTS, Stepper
+from .stepper import Stepper
+from .steps import LEAST_SLOTS
 
 LONGEST_MOVE = 5e7
 """The effort between two looks at the clock and at Ctrl-C."""

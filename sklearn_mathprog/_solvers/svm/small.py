@@ -23,7 +23,7 @@ from .level import LATE_STEPS, LONGEST_MOVE
 from .routes import solve_path, with_plane
 from .settings import Settings
 from .smo import LEAST_FOR_SINGLE, Point
-from .steps import Stepper
+from .stepper import Stepper
 
 _STEPS_PER_ROW = 30
 _LARGEST_BATCH, _BATCH_VALUES = 128, 2**16  # Its matrices stay in the second-level cache.
@@ -91,7 +91,9 @@ class _Batches:
         late = settings.budget.expired()
         stepper, box = Stepper(Ks[0], settings.shrinking), Box.between_zero_and(ends)
         goal, most = 0.98 * settings.tol, LATE_STEPS if late else _STEPS_PER_ROW * length
-        steps, indefinite = stepper.run_each(Ks, coefs, signs.copy(), box, goal, most)
+        steps, indefinite = stepper.run_each(
+            Ks, coefs, signs.copy(), box, [goal] * len(batch), most
+        )
         indefinite &= not gram.semidefinite
         residuals = signs - (Ks[:, :, :length] @ coefs[:, :, None])[:, :, 0]
         table = measure_each(coefs, residuals, ends, rows, gram.size, gram.error)

@@ -4,107 +4,41 @@ A row can rise if its coefficient is below its upper end, and fall if it is abov
 step raises one row and lowers another by as much.
 """
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..._jit import ZERO, jit_inlined, jit_outlined, jit_unmanaged
 from ..._lanes import (
-    LINE_BYTES,
-    aligned_empty,
     best_tag,
     lane_count,
     larger,
     largest,
     load,
     multiply_add,
-    padded,
     rough_inverse_root,
     spread,
     store,
     tagged,
 )
-from ..._programs.svm.dual import Box
 from ..._programs.svm.tiles import GROUP, fill_rows
-from ..._typing import Floats, Ints, Mask
+from ..._typing import Floats, Ints
 
 LEAST_SLOTS = GROUP + 1
 """The rows that a cache must hold: a new group, and the partner of its first."""
 
 _OVERSHOOT = 1.4  # Once the steps zigzag, longer ones need fewer, as in over-relaxation.
 _NEGATIVE_CURVATURE = 1e-9
-_STEP_EFFORT = 60
-_NARROW_SHARE, _WIDEST_NARROW = 0.65, 1200
 _FEW_IN_PLAY = 0.3
 _NARROW_GAIN = 0.1  # A narrow stage ends at this share of the violation.
 # Rows within this share of the violation from the worst are computed ahead. The share is less for
 # fewer columns than these, since reading them costs less and a wrong guess as much.
 _AHEAD_SHARE, _AHEAD_COLUMNS = 0.35, 50
 
-
-class Work(NamedTuple):
-    """What a call did: `computed` counts kernel rows, and `indefinite` is negative curvature."""
-
-    steps: int
-    effort: float
-    computed: int
-    indefinite: bool
-
-
-class Stepper:
-    """Steps on at most `TAGS` rows.
-
-    With no `panels`, K is their kernel matrix, padded to whole lanes. Otherwise it is a cache of
-    the latest kernel rows, which are computed on demand, and a run ends once it has computed
-    more rows than there are.
-    """
-
-    def __init__(self, K: Floats, shrinking: bool, panels: Floats | None = None) -> None:
-        self._width, dtype = K.shape[1], K.dtype
-        self._value_effort = K.itemsize / 14
-        narrow = min(int(_NARROW_SHARE * self._width), math.isqrt(K.size // 2), _WIDEST_NARROW)
-        # An odd number of lines in a row spreads the rows over the processor's cache.
-        narrow_width = padded(narrow, dtype) | LINE_BYTES // K.itemsize
-        if panels is None and dtype == np.float32:
-            panels = np.empty((0, 0, 0), dtype)  # One compiled form for each precision.
-        self._arrays: Any = (
-            K,
-            panels,
-            np.empty(0 if panels is None else GROUP * panels.shape[1], dtype),
-            np.empty(GROUP, np.int64),
-            aligned_empty((5, self._width), dtype),
-            aligned_empty((narrow * shrinking, narrow_width), dtype),
-            np.empty(self._width),
-            *np.empty((4, self._width), np.int64),
-        )
-
-    def steps_within(self, effort: float) -> int:
-        return int(effort / self._effort(1, self._width)) + 1
-
-    def run(self, coef: Floats, residual: Floats, box: Box, goal: float, max_steps: int) -> Work:
-        """Update `coef` and `residual` until the violation is within `goal`."""
-        state = coef, residual, box.lower, box.upper, goal, max_steps
-        steps, passed, computed, indefinite = _take_steps(*(self._arrays + state))
-        return Work(steps, self._effort(steps, passed), computed, indefinite)
-
-    def run_each(
-        self, Ks: Floats, coefs: Floats, residuals: Floats, box: Box, goal: float, max_steps: int
-    ) -> tuple[Ints, Mask]:
-        """Like `run`, for a problem in each line with a matrix like K: steps and `indefinite`."""
-        space, limits = self._arrays[1:], (goal, max_steps)
-        each = zip(Ks, zip(coefs, residuals, box.lower, box.upper, strict=True), strict=True)
-        results = [_take_steps(K, *(space + state + limits)) for K, state in each]
-        steps, _, _, indefinite = zip(*results, strict=True)
-        return np.array(steps), np.array(indefinite)
-
-    def _effort(self, steps: int, values: int) -> float:
-        return _STEP_EFFORT * steps + values * self._value_effort
-
-
 # The rows of the work array. A bar is 0 where a row can move that way, and otherwise infinite.
 # The last is infinite where its kernel row has been computed.
 _RESIDUAL, _RISE_BAR, _FALL_BAR, _DIAGONAL, _KNOWN_BAR = range(5)
+WORK_ROWS = _KNOWN_BAR + 1
 
 
 @jit_inlined
@@ -205,7 +139,7 @@ def _list_playing(
 
 
 @jit_unmanaged
-def _take_steps(
+def take_steps(
     K: Floats,
     panels: Floats | None,
     group: Floats,
@@ -222,7 +156,9 @@ def _take_steps(
     lower: Floats,
     upper: Floats,
     goal: float,
+    steps: int,
     max_steps: int,
+    computed: int,
 ) -> tuple[int, int, int, bool]:
     """The steps go in stages. A stage may work on a narrow copy of K, among the rows in play.
 
@@ -235,10 +171,9 @@ def _take_steps(
     ahead = len(group) / (GROUP * _AHEAD_COLUMNS)
     number, ahead = K.dtype.type, _AHEAD_SHARE * (ahead if ahead < 1 else 1.0)
     lanes = lane_count(spread(number(0)))
-    for at in range(size):
+    for at in range(0 if steps else size):
         slot_of[at] = -1 if on_demand else at
-    steps = passed = computed = ZERO
-    indefinite = False
+    passed, indefinite = ZERO, False
 
     while (steps < max_steps) & (computed <= size):
         top, bottom, count = _list_playing(coef, residual, lower, upper, members)
