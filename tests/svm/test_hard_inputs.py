@@ -122,6 +122,12 @@ def test_the_hard_margin_refuses_equal_rows_and_many_overlapping_ones():
         KernelSVM(C=np.inf).fit(X.round(), y)
 
 
+def test_overlap_under_a_narrow_kernel_is_found_among_neighbours():
+    X, y = make_moons(3200, noise=0.5, random_state=0)
+    with pytest.raises(InfeasibleError, match="hulls"):
+        KernelSVM(C=np.inf, gamma=30, max_iter=2_000_000).fit(X, y)
+
+
 @pytest.mark.parametrize(("solver", "unit"), [("auto", 1e7), ("auto", 1e12), ("smo", 1e12)])
 def test_one_huge_column_is_not_taken_for_overlap(solver, unit):
     X, y = blobs(30, 150, apart=0)

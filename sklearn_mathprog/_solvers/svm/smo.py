@@ -6,13 +6,14 @@ Where the steps have cost as much as a dense interior-point solve would, that so
 """
 
 import math
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from ..._certificate import Status
-from ..._programs.svm.dual import REACH, DualFit, TwoClasses, refuse_overlap
+from ..._programs.svm.dual import REACH, DualFit, NotSeparatedError, TwoClasses, refuse_overlap
 from ..._programs.svm.gram import DOUBLE, Gram
 from ..._typing import Floats
 from .interior import BYTES_PER_VALUE, dense_effort
@@ -149,12 +150,25 @@ class _Run:
             point.residual[stale] = signs[stale] - scores
             self._tally.effort += len(stale) * len(support) * self._gram.cost
 
+    def _refuse_local_overlap(self) -> None:
+        """If some rows cannot be separated, neither can all. Try those around the heaviest."""
+        problem, settings, size = self._problem, self._settings, self._gram.size[self._problem.rows]
+        heaviest = problem.rows[[np.argmax(np.abs(self._point.coef) * size)]]
+        nearest = np.argsort(size**2 - 2 * self._gram.onto(problem.rows)(heaviest, np.ones(1)))
+        part = problem.selected(np.sort(nearest[: min(_DENSE_BLOCK, self._largest_dense)]))
+        if part.two_sided:
+            with suppress(NotSeparatedError):
+                quiet = replace(settings, budget=settings.budget.quiet())
+                solve_smo(self._gram, part, quiet, Point.zero(part))
+
     def _try_low_rank(self) -> None:
         problem, point = self._problem, self._point
         if self._tally.indefinite:
             return
         found = solve_if_low_rank(self._gram, problem, self._settings)
         if found is None:
+            if problem.hard:
+                self._refuse_local_overlap()
             return
         coef, held_back = found
         support = coef.nonzero()[0]
