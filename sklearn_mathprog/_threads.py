@@ -121,7 +121,8 @@ class Crew:
                     results[position] = function(items[position])
             except BaseException as error:
                 errors.append(error)
-                self._stopped = True
+                if helpers:
+                    self._stopped = True
 
         if helpers:
             self._pool = self._pool or ThreadPoolExecutor(self._size - 1)
@@ -131,7 +132,7 @@ class Crew:
             for helper in started:
                 if not helper.cancel():
                     helper.result()
-            self._busy = False
+            self._busy = self._stopped = False  # The caller may catch the error, and go on.
         else:
             work()
         if errors:

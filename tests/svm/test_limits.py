@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.harness import peak_memory
-from sklearn_mathprog import KernelSVM, _budget, _threads
+from sklearn_mathprog import InfeasibleError, KernelSVM, _budget, _threads
 from sklearn_mathprog._solvers.svm.level import Level
 
 from ..support import scip_optimum
@@ -43,15 +43,28 @@ def test_a_deadline_leaves_a_usable_model_and_a_true_certificate(monkeypatch, ti
     assert model.score(X, y) > accuracy
 
 
-@pytest.mark.parametrize("rows", [1000, 4000])
-def test_pairs_and_folds_after_the_deadline_get_a_few_steps(monkeypatch, rows):
+@pytest.mark.parametrize(("rows", "steps"), [(1000, 500), (4000, 20)])
+def test_pairs_and_folds_after_the_deadline_get_a_few_steps(monkeypatch, rows, steps):
     X, y = blobs(rows, classes=5)
     monkeypatch.setattr(_budget, "work_clock", itertools.count().__next__)
     with pytest.warns(ConvergenceWarning, match="Raise time_limit") as caught:
-        model = KernelSVM(time_limit=1, probability=True).fit(X, y)
-    assert len(caught) == 1 and model.n_iter_.max() <= 20
+        model = KernelSVM(C=1000, time_limit=1, probability=True).fit(X, y)
+    assert len(caught) == 1 and model.n_iter_.max() <= steps
     assert_honest(model, X, y, "time_limit")
     assert (model.predict_proba(X).argmax(axis=1) == y).mean() > 0.3
+
+
+def test_an_unfinished_linear_fit_has_feasible_coefficients():
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        coef = KernelSVM(kernel="linear", max_iter=1).fit(*blobs(200, 5, seed=1)).dual_coef_
+    assert abs(coef.sum()) < 1e-12 and 0 < np.abs(coef).max() <= 1
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_overlap_is_confirmed_after_it_has_stopped_the_other_pairs(monkeypatch, threads):
+    monkeypatch.setattr(_threads, "thread_count", lambda: threads)
+    with pytest.raises(InfeasibleError):
+        KernelSVM(kernel="poly", C=np.inf).fit(*blobs(1200, 2, 4, apart=0.3))
 
 
 def test_a_hard_margin_that_is_not_reached_names_the_limit():

@@ -53,7 +53,8 @@ class KernelSVM(BaseKernelSVM):
         ``"balanced"`` gives each class the same total weight.
     max_iter : int, default=-1
         The most iterations for each pair of classes. -1 is a finite budget of work, which grows
-        with the square of the number of rows.
+        with the square of the number of rows. The linear kernel solves tall data in a few rounds
+        on some of the rows, and each round gets this many.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         With more than two classes, whether ``decision_function`` has a column for each class or
         for each pair.

@@ -55,5 +55,7 @@ def solve_primal(X: Matrix, problem: TwoClasses, settings: Settings) -> DualFit:
     status: Status = "inaccurate" if is_finished(result.status) else result.status
     if agree and top - bottom <= settings.tol:
         status = "optimal"
+    else:
+        coef = box.snapped(coef, np.zeros(len(coef)))
     certificate = problem.certificate(objective, bound, status, solver, scope)
     return DualFit(coef, intercept, certificate, max(result.iterations, 1), as_row_of(X, plane))

@@ -19,13 +19,14 @@ from ..._programs.svm.pairs import Machines, Pairs
 from ..._programs.svm.sums import Measures, measure_each
 from ..._programs.svm.tiles import copy_stored
 from ..._typing import Floats, Ints, Matrix
-from .level import LATE_STEPS, LONGEST_MOVE
+from .level import LONGEST_MOVE
 from .routes import solve_path, with_plane
 from .settings import Settings
 from .smo import LEAST_FOR_SINGLE, Point
 from .stepper import Stepper
 
 _STEPS_PER_ROW = 30
+_LATE_STEPS = 500  # They take as long as to judge one unfinished problem alone.
 _LARGEST_BATCH, _BATCH_VALUES = 128, 2**16  # Its matrices stay in the second-level cache.
 
 
@@ -90,7 +91,7 @@ class _Batches:
 
         late = settings.budget.expired()
         stepper, box = Stepper(Ks[0], settings.shrinking), Box.between_zero_and(ends)
-        goal, most = 0.98 * settings.tol, LATE_STEPS if late else _STEPS_PER_ROW * length
+        goal, most = 0.98 * settings.tol, _LATE_STEPS if late else _STEPS_PER_ROW * length
         steps, indefinite = stepper.run_each(
             Ks, coefs, signs.copy(), box, [goal] * len(batch), most
         )
