@@ -225,6 +225,15 @@ class LTUNetwork(
                 )
 
     def _train(self, problem: NetworkProblem, budget: Budget) -> Trained:
+        """On the columns that vary: in hashed text, nearly all are empty."""
+        varies = problem.scaling.varies
+        if varies.all() or not varies.any():
+            return self._by_method(problem, budget)
+        trained = self._by_method(problem.on_columns(varies), budget)
+        planes = trained.network.planes.widened(varies)
+        return replace(trained, network=replace(trained.network, planes=planes))
+
+    def _by_method(self, problem: NetworkProblem, budget: Budget) -> Trained:
         generator = random_generator(self.random_state)
         if self.n_hidden is None or self.method == "tree":
             return grow_tree(problem, self.n_hidden, generator, budget)

@@ -33,6 +33,12 @@ class Planes:
     def times(self, factor: Floats) -> "Planes":
         return Planes(self.coef * factor[:, None], self.intercept * factor)
 
+    def widened(self, kept: Mask) -> "Planes":
+        """Planes on the `kept` columns, as planes on all."""
+        coef = np.zeros((len(self), len(kept)))
+        coef[:, kept] = self.coef
+        return Planes(coef, self.intercept)
+
     def inputs(self, X: Matrix) -> Floats:
         return X @ self.coef.T + self.intercept
 
@@ -101,6 +107,10 @@ class NetworkProblem:
         """The problem on some of the rows, at the given costs."""
         X, y, weight = self.X[rows], self.y[rows], self.weight[rows]
         return replace(self, X=X, y=y, weight=weight, share=cost / cost.sum())
+
+    def on_columns(self, kept: Mask) -> "NetworkProblem":
+        scaling = Scaling(*(field[kept] for field in vars(self.scaling).values()))
+        return replace(self, X=self.X[:, np.flatnonzero(kept)], scaling=scaling)
 
     def contests(self) -> Contests:
         row, rival = np.nonzero(np.arange(self.n_classes) != self.y[:, None])

@@ -176,3 +176,14 @@ def test_an_exact_target_is_optimal(model, coef):
     fitted = fresh(model).fit(X, X @ coef + 0.1)
     assert (fitted.certificate_.status, fitted.certificate_.gap) == ("optimal", 0)
     np.testing.assert_allclose(fitted.coef_, coef, atol=1e-7)
+
+
+@each([model for model in PROVING if not isinstance(model, LTUNetwork)] + [LTUNetwork()])
+def test_weights_that_boosting_has_worn_away_count_for_nothing(model):
+    X, y = data_for(model)
+    kept = np.arange(len(y)) % 3 > 0
+    worn = objective(model, X, y, sample_weight=np.where(kept, 1.0, 1e-310))
+    if isinstance(model, LTUNetwork):
+        assert worn < 0.5
+    else:
+        assert worn == pytest.approx(objective(model, X[kept], y[kept]), rel=1e-5, abs=1e-9)

@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 
+from benchmarks.harness import peak_memory
 from sklearn_mathprog import LTUNetwork
 from sklearn_mathprog._estimators import rows
 
@@ -219,3 +220,17 @@ def test_too_large_a_layer_is_refused():
 def test_a_bad_parameter_is_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         LTUNetwork(**parameters).fit(*rings(20))
+
+
+@pytest.mark.parametrize("method", ["anneal", "tree"])
+def test_empty_columns_change_nothing(method):
+    X, y = rings(80)
+    wide = sparse.hstack([sparse.csr_array((len(y), 2**18)), sparse.csr_array(X)], format="csr")
+    model = LTUNetwork(n_hidden=4, method=method).fit(wide, y)
+    assert not model.coefs_[0][: 2**18].any() and model.score(wide, y) > 0.8
+    assert peak_memory(lambda: model.fit(wide, y)) < 20 * 8 * 2**18
+
+
+def test_very_unequal_weights_raise_no_warning():
+    model = LTUNetwork().fit([[0.0], [1.0]], [0, 1], sample_weight=[1, 1e20])
+    assert model.predict([[1.0]]).tolist() == [1]

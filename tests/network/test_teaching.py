@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_wine
 from sklearn.kernel_ridge import KernelRidge
 
+from sklearn_mathprog import LTUNetwork
 from sklearn_mathprog._budget import Budget
 from sklearn_mathprog._programs.network import Network, NetworkProblem, Planes
 from sklearn_mathprog._programs.scaling import Scaling
@@ -89,3 +91,10 @@ def test_taught_votes_that_lose_to_constant_scores_are_refused():
     X, y = np.arange(10.0)[:, None], np.arange(10) // 5
     planes, problem = Planes(np.ones((1, 1)), np.array([-4.5])), problem_of(X, y)
     assert complete_as_taught(problem, replace(problem, y=1 - y), planes, Budget(None)) is None
+
+
+def test_a_class_that_the_teacher_erases_keeps_a_score_near_the_others():
+    X, y = load_wine(return_X_y=True)
+    y[0] = 3
+    model = LTUNetwork().fit(X, y)
+    assert model.certificate_.objective < 0.1 and np.ptp(model.intercepts_[1]) < 8

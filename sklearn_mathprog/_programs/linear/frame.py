@@ -235,6 +235,7 @@ class Frame:
         side = self._side_rows(prior, target_unit, design.shape[1])
         l1, ridge, lower, upper = table.reshape(4, -1)
         lower, upper = side.implied_bounds(lower, upper)
+        loss = loss.within_range()
         return Problem(
             design, loss, l1, ridge, lower, upper, side, is_intercept, baseline, self.farthest
         )

@@ -29,6 +29,7 @@ FEASIBILITY = 1e-10
 
 _FAINT = 1e-3
 _MOST_FORGIVEN = 1e-5  # A larger residual could be the whole pull of the typical cells.
+_LEAST_SLOPE = 1e-100  # As a share of the largest.
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ class Loss:
         if self.kind == "linear":
             return self.low, self.high
         return np.where(self.low < 0, -np.inf, 0.0), np.where(self.high > 0, np.inf, 0.0)
+
+    def within_range(self) -> "Loss":
+        """Slopes whose squares cannot underflow. Boosting leaves weights as small as that."""
+        least = _LEAST_SLOPE * max(self.high.max(initial=0.0), -self.low.min(initial=0.0))
+        low, high = np.minimum(self.low, -least), np.maximum(self.high, least)
+        return replace(self, low=low * (self.low < 0), high=high * (self.high > 0))
 
     def take(self, rows: Ints) -> "Loss":
         return Loss(self.kind, self.target[rows], self.low[rows], self.high[rows], self.tau)

@@ -75,11 +75,19 @@ def complete_as_taught(
         return None
     planes, codes = _distinct_units(problem, planes)
     lesson, vertices = _on_the_cube(taught, planes.codes(taught.X)), _on_the_cube(problem, codes)
+    lesson = _with_every_class(lesson, vertices)
     network = _rounded(lesson, Network(planes, *_fit_output(lesson, budget.quiet())))
     scaled = (Network(planes, network.votes * by, network.bias * by) for by in _SCALES)
     network = min(scaled, key=lambda one: vertices.objective(one, vertices.X))
     gain = _constant_objective(problem) - vertices.objective(network, vertices.X)
     return None if budget.expired() or gain <= GAP_FLOOR * problem.baseline else _tidied(network)
+
+
+def _with_every_class(lesson: NetworkProblem, vertices: NetworkProblem) -> NetworkProblem:
+    """A class that the teacher erased gets a slight say, or its score could fall without end."""
+    lost = lesson.class_shares[vertices.y] == 0
+    X, y = np.vstack([lesson.X, vertices.X[lost]]), np.append(lesson.y, vertices.y[lost])
+    return replace(lesson, X=X, y=y, share=np.append(lesson.share, _SLIGHT * vertices.share[lost]))
 
 
 def _constant_objective(problem: NetworkProblem) -> float:

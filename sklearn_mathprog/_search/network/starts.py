@@ -40,7 +40,7 @@ def cluster_start(space: SmoothNetworks, block: Block, generator: np.random.Gene
         if round_ < _CLUSTER_ROUNDS:
             nearest = np.where(eligible, inputs, -np.inf).argmax(axis=0)
             members = seeds + (eligible & (every[:, None] == nearest))
-    units[:, :-1] /= np.maximum(inputs.std(axis=1), 1e-3)[:, None]
+    units[:, :-1] /= np.maximum(inputs.std(axis=1, dtype=float), 1e-3)[:, None]
     units[:, -1] = -_OFFSET
     output = np.zeros((space.n_classes, space.n_units + 1))
     output[owner, every] = _VOTE
