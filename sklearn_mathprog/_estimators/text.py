@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from .._arrays import dense
 from .._typing import Floats
 from .base import CertifiedEstimator
 from .columns import Columns
@@ -60,7 +60,7 @@ def export_text(
             for unit, row, offset in zip(units, weights.T, offsets, strict=True)
         ]
         return "\n".join(lines + _output(estimator, votes.T, bias, units, digits))
-    coef = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
+    coef = dense(estimator.coef_)
     intercept = np.atleast_1d(estimator.intercept_)
     return "\n".join(_output(estimator, np.atleast_2d(coef), intercept, names, digits))
 

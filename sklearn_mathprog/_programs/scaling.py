@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from .._arrays import dense
 from .._jit import jit
 from .._typing import Floats, Mask, Matrix
 
@@ -34,7 +35,7 @@ class Scaling:
 
     def apply(self, X: Matrix) -> Floats:
         """Standardised rows as a new dense array, with zeros in the columns that do not vary."""
-        Z = (X.toarray() if sparse.issparse(X) else X) - self.center
+        Z = dense(X) - self.center
         Z *= self.varies / self.scale
         return Z
 

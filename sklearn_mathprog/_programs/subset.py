@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, sparse
 
+from .._arrays import dense
 from .._limits import check_memory
 from .._typing import Floats, Ints, Mask, Matrix
 from .builder import ProgramBuilder, numbered
@@ -83,7 +84,7 @@ class SubsetProblem:
         if self.target_norm == 0 and not coef.any():
             return 0.0
         used = np.flatnonzero(coef)
-        columns = self.X[:, used].toarray() if sparse.issparse(self.X) else self.X[:, used]
+        columns = dense(self.X[:, used])
         # Centred first, so that a large offset of a column or of y costs no digits.
         columns -= self.scaling.center[used]
         offset = self.intercept(coef) - intercept

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from .._arrays import dense
 from .._certificate import Certificate
 from .._programs.svm.dual import DualFit, TwoClasses
 from .._programs.svm.expansion import Expansion
 from .._programs.svm.gram import DOUBLE, Gram, LinearGram
-from .._programs.svm.kernel import dense
 from .._programs.svm.pairs import Fits, Machines, Pairs, winners
 from .._solvers.svm.folds import can_solve_together, solve_fold, solve_together
 from .._solvers.svm.routes import solve_path

@@ -4,11 +4,11 @@ from itertools import combinations, product
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from .. import LTUNetwork
+from .._arrays import dense
 from .._estimators.base import winning_classes
 from .._estimators.columns import Columns
 from .._estimators.inputs import read_new_rows
@@ -76,7 +76,7 @@ class ThresholdNetworkDisplay:
         names = [as_text(name) for name in Columns(network).names]
         self.axes_ = panels(ax, 1, 3, figsize=(14, 4.6))
         self.figure_ = self.axes_[0].figure
-        codes = _draw_regions(self.axes_[0], network, X.toarray() if sparse.issparse(X) else X, y)
+        codes = _draw_regions(self.axes_[0], network, dense(X), y)
         self.axes_[0].set(xlabel=names[0], ylabel=names[1], title="Regions and their codes")
         _draw_units(self.axes_[1], network, names)
         _draw_cube(self.axes_[2], network, codes)

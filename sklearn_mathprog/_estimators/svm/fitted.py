@@ -11,9 +11,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ..._arrays import dense
 from ..._certificate import is_finished
 from ..._programs.svm.expansion import Expansion
-from ..._programs.svm.kernel import dense
 from ..._programs.svm.pairs import Machines, Pairs, ranks, winners
 from ..._threads import Crew, serial_blas
 from ..._typing import Data, Floats, Matrix

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
+from ..._arrays import triangular_factor
 from ..._limits import check_memory
 from ..._typing import Floats, Ints, Matrix
 from ..scaling import Scaling
@@ -131,7 +132,7 @@ class Frame:
         n_rows, n_columns = self.X.shape
         present, _ = self._directions(triangle, n_rows)
         span, _ = np.linalg.qr(present * self._sizes[:, None])
-        square = _triangle(triangle @ span) / np.sqrt(n_rows)
+        square = triangular_factor(triangle @ span) / np.sqrt(n_rows)
         basis = np.zeros((n_columns, max(len(square), 1)))
         basis[self.factor > 0, : len(square)] = linalg.solve_triangular(square, span.T, trans="T").T
         return replace(self, basis=basis)
@@ -181,7 +182,9 @@ class Frame:
         return vectors[present].T, vectors[~present].T
 
     def _extended(self, triangle: Floats, rows: slice | Ints) -> Floats:
-        return _triangle(np.vstack([triangle, self._standardised(rows)[:, self.factor > 0]]))
+        return triangular_factor(
+            np.vstack([triangle, self._standardised(rows)[:, self.factor > 0]])
+        )
 
     def _is_well_conditioned(self, blocks: list[slice]) -> bool:
         """Some rows settle it, since more rows only add to the Gram matrix."""
@@ -295,8 +298,3 @@ def _over(ends: Floats, step: Floats) -> Floats:
 def _is_far_from_singular(gram: Floats, n_rows: int) -> bool:
     floor = _WELL_CONDITIONED * np.maximum(gram.diagonal(), n_rows)
     return bool(linalg.lapack.dpotrf(gram - np.diag(floor))[1] == 0)
-
-
-def _triangle(matrix: Floats) -> Floats:
-    """R of the QR factorisation."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..._arrays import EPS, dense
 from ..._typing import Floats, Ints, Matrix
-from .kernel import EPS, Kernel, dense, dense_column_centres, shifted, squared_norms
+from .kernel import Kernel, dense_column_centres, shifted, squared_norms
 
 _LEAST_ACCURACY = 64 * EPS
 _NEGLIGIBLE_EXPONENT = -40.0

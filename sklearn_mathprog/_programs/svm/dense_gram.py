@@ -6,12 +6,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from ..._arrays import EPS
 from ..._lanes import LINE_BYTES, aligned_empty
 from ..._threads import Crew
 from ..._typing import Floats, Ints
 from . import tiles
 from .gram import DOUBLE, Gram, Product
-from .kernel import EPS, Kernel, row_blocks, squared_distances, squared_norms
+from .kernel import Kernel, row_blocks, squared_distances, squared_norms
 
 _SINGLE = np.dtype(np.float32)
 _SINGLE_ERROR, _SINGLE_ACCURACY = 1e-6, 1e-3

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
+from ..._arrays import dense
 from ..._threads import Crew
 from ..._typing import Floats, Ints, Matrix
 from .centred_rows import CentredRows
 from .dense_gram import DenseGram
-from .kernel import Kernel, dense
+from .kernel import Kernel
 from .pairs import class_pairs
 
 Values = Callable[[slice], Floats]

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from ..._arrays import dense
 from ..._typing import Floats, Matrix
-
-EPS = float(np.finfo(np.float64).eps)
 
 # Sums of many kernel values, times dual coefficients, must stay finite as well.
 LARGEST_VALUE = 1e150
@@ -86,10 +85,6 @@ def as_row_of(X: Matrix, vector: Floats) -> Matrix:
         return vector[None, :]
     (columns,) = vector.nonzero()
     return sparse.csr_array((vector[columns], columns, [0, len(columns)]), shape=(1, len(vector)))
-
-
-def dense(X: Matrix) -> Floats:
-    return X.toarray() if sparse.issparse(X) else X
 
 
 def unit_columns(X: Matrix, centre: bool) -> Matrix:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._arrays import EPS
 from ..._typing import Floats, Ints, Mask
 
-_EPS = np.finfo(float).eps
 _COARSE = 1e-4
 _FAR = 300
 
@@ -57,12 +57,12 @@ class Frame:
         center[-1] = 0.0
         # Whole numbers are taken as exact. Other values were rounded at the size of the centre.
         rounded = (features != np.round(features)).any(axis=0) | (np.abs(center) > 2**53)
-        rounding = 4 * _EPS * rounded * np.abs(center)
+        rounding = 4 * EPS * rounded * np.abs(center)
         offsets = features - center
         offsets[np.abs(offsets) <= rounding] = 0.0
         scale = _scales(offsets, wide)
         # To allow for coarse rounding in one column would blur all, so that one is taken as exact.
-        noise = 4 * _EPS + np.max(rounding / scale, where=rounding < _COARSE * scale, initial=0.0)
+        noise = 4 * EPS + np.max(rounding / scale, where=rounding < _COARSE * scale, initial=0.0)
         rows = np.vstack([unit_rows(offsets / scale), walls])
         _, values, directions = np.linalg.svd(np.linalg.qr(rows, mode="r"), full_matrices=False)
         kept = values > max(1e-13, 4 * noise) * values[0]
@@ -81,12 +81,12 @@ class Frame:
         Far rows crowd together: the angle of two rows is their distance over both their lengths.
         """
         center, scale = self.center[: X.shape[1]], self.scale[: X.shape[1]]
-        lengths = np.sort(np.abs((X - center) / scale).max(axis=1)).clip(1.0, 1 / _EPS)
+        lengths = np.sort(np.abs((X - center) / scale).max(axis=1)).clip(1.0, 1 / EPS)
         squeeze = 1.0
         for values, size in zip(np.sort(X.T), scale, strict=True):
             gaps = np.diff(values)
-            if len(gaps := gaps[gaps > 8 * _EPS * np.abs(values[1:])]):
-                squeeze = max(squeeze, size / max(np.median(gaps) * len(gaps), _EPS * size))
+            if len(gaps := gaps[gaps > 8 * EPS * np.abs(values[1:])]):
+                squeeze = max(squeeze, size / max(np.median(gaps) * len(gaps), EPS * size))
         return float(self.noise * lengths[-2:].prod() * squeeze)
 
     def rows(self, features: Floats, sides: Floats, walls: Floats) -> Floats:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from ..._arrays import dense
 from ..._programs.scaling import Scaling
 from ..._typing import Floats, Ints, Matrix
 
@@ -24,7 +25,7 @@ class Landmarks:
         for first in range(0, X.shape[0], _CHUNK_ROWS):
             Z, squares = self._placed(X[first : first + _CHUNK_ROWS])
             distances = Z @ self._columns
-            distances = distances.toarray() if sparse.issparse(distances) else distances
+            distances = dense(distances)
             distances += self._squares
             distances += squares[:, None]
             yield np.maximum(distances, 0.0, out=distances)

@@ -7,12 +7,11 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
+from ..._arrays import EPS, triangular_factor
 from ..._budget import Budget
 from ..._limits import check_memory
 from ..._programs.subset import SubsetProblem
 from ..._typing import Floats, Ints, Mask, Matrix
-
-EPS = float(np.finfo(float).eps)
 
 MAX_GRAM = 2048
 """The largest square matrix that is factored. That takes a fraction of a second."""
@@ -219,11 +218,6 @@ class Design:
         step = max(_BLOCK_CELLS // self.n_columns, 2048)
         for start in range(0, self.n_rows, step):
             yield None if start and budget.expired() else self.rows(slice(start, start + step))
-
-
-def triangular_factor(vectors: Floats) -> Floats:
-    """The R of a QR factorisation: vectors with the same products, and no more rows than needed."""
-    return np.asarray(np.linalg.qr(vectors, mode="r"))
 
 
 def _centred(problem: SubsetProblem, factor: Floats, root_weight: Floats) -> tuple[Matrix, Floats]:

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from ..._arrays import EPS
 from ..._budget import Budget
 from ..._typing import Floats, Mask
-from .design import EPS
 
 LEAST_DIAGONAL = 1e-10
 """Below this, a diagonal bounds nothing, and dividing by it only magnifies rounding."""

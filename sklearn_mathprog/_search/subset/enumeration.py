@@ -4,9 +4,10 @@ import itertools
 
 import numpy as np
 
+from ..._arrays import triangular_factor
 from ..._budget import Budget
 from ..._typing import Floats, Ints
-from .design import Design, triangular_factor
+from .design import Design
 from .ledger import ABOVE_ALL, Ledger
 
 _MAX_COLUMNS = 13

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..._arrays import EPS
 from ..._budget import Budget
 from ..._typing import Floats, Ints
 from .checks import FREE, LEFT_OUT, TAKEN
-from .design import EPS, Design
+from .design import Design
 from .fits import Subset, fit_subset
 from .local import Moves
 from .perspective import Perspective

@@ -16,11 +16,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from ..._arrays import EPS
 from ..._budget import Budget
 from ..._jit import jit_reordered
 from ..._typing import Floats, Ints
 from .checks import FREE, LEFT_OUT, TAKEN
-from .design import EPS, MAX_GRAM, Design
+from .design import MAX_GRAM, Design
 from .diagonal import LEAST_DIAGONAL, lift, shifted_inverse, spare_diagonal
 from .fits import Subset
 

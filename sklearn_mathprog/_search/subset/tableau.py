@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._arrays import EPS
 from ..._typing import Floats, Ints
 from . import kernel
 from .checks import BASIC, DEPENDENT, FREE, TAKEN, Checks
-from .design import EPS, Design
+from .design import Design
 from .fits import Span
 from .sweeps import MARK, new_stack
 

@@ -10,8 +10,8 @@ on the movable coordinates. Its solver returns the step and ``L @ step``.
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 
+from ..._arrays import dense
 from ..._limits import check_memory
 from ..._programs.linear.designs import Pause
 from ..._programs.linear.standard import Problem
@@ -132,9 +132,7 @@ def careful_system(problem: Problem, weight: Floats, movable: Mask, pause: Pause
     """The same system by QR of the weighted rows, which keeps twice as many digits."""
     n_dual, at = problem.n_rows + len(problem.side), np.flatnonzero(movable)
     matrix = problem.design.explicit()
-    lines = np.vstack(
-        [matrix.toarray() if sparse.issparse(matrix) else matrix, problem.side.matrix]
-    )
+    lines = np.vstack([dense(matrix), problem.side.matrix])
     rows = lines[:, at] * np.sqrt(weight[:n_dual, None])
     curvature = (problem.ridge + weight[n_dual:])[at] + 1e-24 * (rows * rows).sum(axis=0)
     pause()
