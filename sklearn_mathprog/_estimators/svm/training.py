@@ -10,10 +10,10 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from ..._arrays import EPS
 from ..._programs.svm.dense_gram import DenseGram
 from ..._programs.svm.gram import FormulaGram, Gram, LinearGram, StoredGram, TiledGram
 from ..._programs.svm.kernel import (
-    EPS,
     LARGEST_VALUE,
     Kernel,
     as_row_of,
