@@ -19,13 +19,17 @@ def class_pairs(n_classes: int) -> Ints:
 
 @dataclass(frozen=True)
 class Pairs:
-    """The problems of all pairs, end to end. Many classes make too many for an object each."""
+    """The problems of all pairs, end to end. Many classes make too many for an object each.
+
+    `y` is the class of every row of the data.
+    """
 
     rows: Ints
     signs: Floats
     cost: Floats
     starts: Ints
     sizes: Ints
+    y: Ints
     n_classes: int
     C: float
 
@@ -126,7 +130,7 @@ def pair_problems(y: Ints, cost: Floats, n_classes: int, C: float) -> Pairs:
     rows = used[np.argsort(entries, kind="stable") // (n_classes - 1)]
     sizes = np.bincount(entries, minlength=count)
     signs = np.where(y[rows] == (second if n_classes == 2 else first).repeat(sizes), 1.0, -1.0)
-    return Pairs(rows, signs, cost[rows], sizes.cumsum() - sizes, sizes, n_classes, C)
+    return Pairs(rows, signs, cost[rows], sizes.cumsum() - sizes, sizes, y, n_classes, C)
 
 
 def ranks(scores: Floats, n_classes: int) -> Floats:

@@ -61,10 +61,11 @@ class _Batches:
 
     def solve(self) -> Machines:
         gram, pairs = self._gram, self._pairs
-        rows = pairs.rows if len(pairs) == 1 else np.arange(len(gram.size))
-        whole = gram.tile(rows, rows)
+        # With the rows by class, a pair's values lie close together.
+        rows = pairs.rows if len(pairs) == 1 else np.argsort(pairs.y, kind="stable")
+        whole, position = gram.tile(rows, rows), np.argsort(rows)
         for batch in self._batches():
-            self._solve(batch, whole)
+            self._solve(batch, whole, position)
         certificate = combine(self._certificates)
         return Machines(self._coef, self._intercepts, self._steps, certificate, self._planes)
 
@@ -76,7 +77,7 @@ class _Batches:
             yield waiting[:count]
             waiting = waiting[count:]
 
-    def _solve(self, batch: Ints, whole: Floats) -> None:
+    def _solve(self, batch: Ints, whole: Floats, position: Ints) -> None:
         gram, pairs, settings = self._gram, self._pairs, self._settings
         length = max(int(pairs.sizes[batch[0]]), 1)
         real = np.arange(length) < pairs.sizes[batch, None]
@@ -87,7 +88,7 @@ class _Batches:
             Ks = whole[None]
         else:
             Ks = aligned_empty((*rows.shape, padded(length, DOUBLE)), DOUBLE)
-            copy_stored(read_only(whole), rows, rows, Ks)
+            copy_stored(read_only(whole), position[rows], position[rows], Ks)
 
         late = settings.budget.expired()
         stepper, box = Stepper(Ks[0], settings.shrinking), Box.between_zero_and(ends)
