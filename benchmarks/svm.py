@@ -47,10 +47,11 @@ def generated(n_rows: int, n_columns: int) -> Dataset:
 
 
 def compile_kernels() -> None:
-    _, X, y = generated(1000, 200)
-    for kernel in ("rbf", "poly", "linear"):
-        KernelSVM(kernel=kernel).fit(X, y).predict(X)
-        KernelSVM(kernel=kernel).fit(X[:, :5], y).predict(X[:, :5])
+    """Take every path once: wide and narrow data, both precisions, and a large C's Newton steps."""
+    for shape in ((1000, 200), (300, 3), (1000, 3), (6000, 3)):
+        _, X, y = generated(*shape)
+        for kernel, C in (("rbf", 1), ("rbf", 1000), ("poly", 1), ("linear", 1)):
+            KernelSVM(kernel=kernel, C=C).fit(X, y).predict(X)
 
 
 def datasets(source: Source, names: tuple[str, ...]) -> list[Dataset]:
