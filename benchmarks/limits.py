@@ -82,7 +82,7 @@ def stopping(_: Source, limit: float = 2.0) -> Iterator[Row]:
     warnings.simplefilter("ignore")
     for model, *shape in LONG_FITS:
         X, y = noisy_data(model, *shape)
-        clone(model).set_params(time_limit=0.3).fit(X, y)  # Compiles.
+        clone(model).set_params(time_limit=limit).fit(X, y)  # Compiles all that the fit reaches.
         limited, log = clone(model).set_params(time_limit=limit, verbose=1), io.StringIO()
         with contextlib.redirect_stdout(log):
             seconds = timed(lambda: limited.fit(X, y), seconds=0)[0]  # noqa: B023
