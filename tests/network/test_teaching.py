@@ -93,8 +93,16 @@ def test_taught_votes_that_lose_to_constant_scores_are_refused():
     assert complete_as_taught(problem, replace(problem, y=1 - y), planes, Budget(None)) is None
 
 
-def test_a_class_that_the_teacher_erases_keeps_a_score_near_the_others():
+def test_a_class_that_the_teacher_erases_gets_the_least_votes_that_keep_it_second():
+    X, y = np.arange(10.0)[:, None], np.array([2, 0, 0, 0, 0, 1, 1, 1, 1, 1])
+    planes, problem = Planes(np.ones((1, 1)), np.array([-4.5])), problem_of(X, y)
+    network = complete_as_taught(problem, replace(problem, y=y % 2), planes, Budget(None))
+    scores = network.scores(network.planes.codes(X[[0, -1]]))
+    np.testing.assert_allclose(scores - scores[:, [1]], [[2, 0, 1], [-1, 0, -1]], atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_of_one_row_adds_little_to_the_objective(seed):
     X, y = load_wine(return_X_y=True)
     y[0] = 3
-    model = LTUNetwork().fit(X, y)
-    assert model.certificate_.objective < 0.1 and np.ptp(model.intercepts_[1]) < 8
+    assert LTUNetwork(random_state=seed).fit(X, y).certificate_.objective < 0.1

@@ -87,7 +87,8 @@ def _with_every_class(lesson: NetworkProblem, vertices: NetworkProblem) -> Netwo
     """A class that the teacher erased gets a slight say, or its score could fall without end."""
     lost = lesson.class_shares[vertices.y] == 0
     X, y = np.vstack([lesson.X, vertices.X[lost]]), np.append(lesson.y, vertices.y[lost])
-    return replace(lesson, X=X, y=y, share=np.append(lesson.share, _SLIGHT * vertices.share[lost]))
+    cost = np.append(lesson.share, _SLIGHT * vertices.share[lost])
+    return replace(lesson, X=X, y=y, share=cost / cost.sum())
 
 
 def _constant_objective(problem: NetworkProblem) -> float:
